@@ -1,0 +1,64 @@
+"""The `edgebox` command. Each subcommand's module imports the heavy libraries only when it runs."""
+
+import importlib
+import os
+import sys
+import warnings
+from pathlib import Path
+from typing import NoReturn
+
+import typer
+
+from edgebox.errors import CheckFailed, EdgeboxError
+
+_COMMANDS = ("export", "verify", "bench", "doctor", "attach", "score", "eval", "merge", "compare")
+
+
+def build_app() -> typer.Typer:
+    app = typer.Typer(
+        help="Export detection maths to ONNX, then verify, time and score models on the device.",
+        no_args_is_help=True,
+        add_completion=False,
+        pretty_exceptions_enable=False,
+        rich_markup_mode=None,
+    )
+    app.callback()(lambda: None)
+    for name in _COMMANDS:
+        if Path(__file__).with_name(f"{name}.py").exists():
+            app.command(name)(importlib.import_module(f"edgebox.cli.{name}").command)
+    return app
+
+
+def _tell(text: str) -> None:
+    from edgebox.report.terminal import tell
+
+    tell(text)
+
+
+def _fail(message: object, status: int) -> NoReturn:
+    _tell(f"error: {message}")
+    sys.exit(status)
+
+
+def main() -> None:
+    """Run a command. Exit 0 when fine, 1 when a check failed, 2 on bad input or a missing provider."""
+    warnings.showwarning = lambda message, *_, **__: _tell(f"warning: {message}")
+    try:
+        try:
+            build_app()(prog_name="edgebox")
+        finally:
+            sys.stdout.flush()
+    except CheckFailed as error:
+        _fail(error, 1)
+    except EdgeboxError as error:
+        _fail(error, 2)
+    except KeyboardInterrupt:
+        sys.exit(130)
+    except MemoryError:
+        _fail("out of memory", 2)
+    except OSError as error:
+        # Python flushes again as it exits, which would print the same failure as a traceback.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        if isinstance(error, BrokenPipeError):
+            sys.exit(141)
+        _fail(f"{error.filename}: {error.strerror}" if error.filename else error.strerror or error, 2)

@@ -1,0 +1,31 @@
+"""Finding the models that come with edgebox."""
+
+from pathlib import Path
+
+from edgebox.errors import EdgeboxError
+from edgebox.files import StrPath
+
+_PACKAGE = Path(__file__).parent
+# A wheel holds the models inside the package; a checkout holds them beside it.
+MODELS = _PACKAGE / "models" if (_PACKAGE / "models").is_dir() else _PACKAGE.parent / "models"
+
+
+def names() -> list[str]:
+    return sorted(path.stem for path in MODELS.glob("*.onnx"))
+
+
+def path(name: str) -> Path:
+    return MODELS / f"{name}.onnx"
+
+
+def locate(model: StrPath) -> Path:
+    """The file that a user means by a shipped model's name or by a path."""
+    if isinstance(model, str) and model in names():
+        return path(model)
+    if Path(model).is_file():
+        return Path(model)
+    import difflib
+
+    close = difflib.get_close_matches(str(model), names(), n=3)
+    hint = f"; did you mean {' or '.join(close)}?" if close else ""
+    raise EdgeboxError(f"{model} is neither a file nor the name of a shipped model{hint}")

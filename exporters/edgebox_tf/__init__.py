@@ -1,0 +1,1 @@
+"""edgebox's detection maths on TensorFlow tensors, and checked export to ONNX."""

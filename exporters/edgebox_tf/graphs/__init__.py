@@ -1,0 +1,1 @@
+"""The maths, written once: pure, differentiable functions on tensors."""

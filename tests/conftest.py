@@ -1,0 +1,32 @@
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+ROOT = Path(__file__).parent.parent
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=50, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def data():
+    """The folder of outside reference data; tests that use it skip when it is absent."""
+    folder = Path(os.environ.get("EDGEBOX_TEST_DATA", ROOT.parent / "shared" / "data"))
+    if not folder.is_dir():
+        pytest.skip("no reference data: set EDGEBOX_TEST_DATA")
+    return folder.resolve()
+
+
+@pytest.fixture(scope="session")
+def cli():
+    """Run `edgebox ARGS...` in a fresh process, as a user would."""
+
+    def run(*arguments, **options):
+        command = [sys.executable, "-m", "edgebox", *map(str, arguments)]
+        return subprocess.run(command, capture_output=True, text=True, **options)
+
+    return run
