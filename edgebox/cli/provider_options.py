@@ -1,0 +1,102 @@
+"""The flags that shape a session, shared by every command that runs a model."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from edgebox.errors import EdgeboxError
+
+if TYPE_CHECKING:
+    from edgebox.runtime import Range, SessionSettings
+
+ProviderOptions = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--provider-option",
+        metavar="[PROVIDER:]KEY=VALUE",
+        help="An ONNX Runtime option for one provider, or for each but the CPU. May repeat.",
+    ),
+]
+AllowFallback = Annotated[
+    bool, typer.Option("--allow-fallback", help="Accept tensor work that leaves the provider asked for.")
+]
+Fp16 = Annotated[bool, typer.Option("--fp16", help="Let TensorRT compute in half precision.")]
+Tf32 = Annotated[bool, typer.Option("--tf32", help="Let CUDA and TensorRT round products' inputs to TF32.")]
+Threads = Annotated[
+    int | None, typer.Option("--threads", min=1, metavar="N", help="CPU threads; one per core by default.")
+]
+Ranges = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--range",
+        metavar="AXIS=MIN:[USUAL:]MAX",
+        help="The sizes that a TensorRT engine is built for, such as N=1:8400:20000. May repeat.",
+    ),
+]
+
+
+def parse_ranges(texts: Sequence[str] | None) -> dict[str, "Range"]:
+    ranges = {}
+    for text in texts or ():
+        axis, _, sizes = text.rpartition("=")
+        parts = sizes.split(":")
+        if not axis or len(parts) not in (2, 3) or not all(part.strip().isdecimal() for part in parts):
+            raise EdgeboxError(f"--range {text}: expected AXIS=MIN:MAX or AXIS=MIN:USUAL:MAX")
+        ranges[axis.strip()] = (int(parts[0]), int(parts[1]), int(parts[-1]))
+    return ranges
+
+
+def _parse_options(texts: Sequence[str] | None, providers: Sequence[str]) -> dict[str, dict[str, str]]:
+    from edgebox.runtime import short_name
+
+    options: dict[str, dict[str, str]] = {provider: {} for provider in providers}
+    for text in texts or ():
+        target, equals, value = text.partition("=")
+        owner, _, key = target.rpartition(":")
+        if not equals or not key:
+            raise EdgeboxError(f"--provider-option {text}: expected KEY=VALUE or PROVIDER:KEY=VALUE")
+        takers = [name for name in providers if (name == short_name(owner) if owner else name != "cpu")]
+        if not takers:
+            raise EdgeboxError(f"--provider-option {text} is for none of: {', '.join(providers)}")
+        for name in takers:
+            options[name][key.strip()] = value.strip()
+    return options
+
+
+def session_settings(
+    providers: Sequence[str] | None,
+    *,
+    provider_options: Sequence[str] | None = None,
+    allow_fallback: bool = False,
+    fp16: bool = False,
+    tf32: bool = False,
+    threads: int | None = None,
+    ranges: Sequence[str] | None = None,
+) -> dict[str, "SessionSettings"]:
+    """Each provider asked for, in order, with the keywords for its `Session`.
+
+    Raises when a provider is unavailable, or a flag applies to none of them.
+    """
+    from edgebox.runtime import require_provider
+
+    names = list(dict.fromkeys(map(require_provider, providers or ["cpu"])))
+    for flag, given, takers in (
+        ("--fp16", fp16, ["tensorrt"]),
+        ("--range", ranges, ["tensorrt"]),
+        ("--tf32", tf32, ["cuda", "tensorrt"]),
+    ):
+        if given and not set(takers) & set(names):
+            raise EdgeboxError(f"{flag} needs --provider {' or '.join(takers)}")
+    options = _parse_options(provider_options, names)
+    return {
+        name: {
+            "threads": threads,
+            "provider_options": options[name],
+            "allow_fallback": allow_fallback,
+            "fp16": fp16 and name == "tensorrt",
+            "tf32": tf32 and name in ("cuda", "tensorrt"),
+            "ranges": parse_ranges(ranges) if name == "tensorrt" else None,
+        }
+        for name in names
+    }

@@ -1,0 +1,63 @@
+"""Where ONNX Runtime put a model's nodes, and whether that is the provider that was asked for."""
+
+from collections import Counter
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from edgebox.errors import CheckFailed
+
+_NAMED = 5  # Nodes named in a one-line summary.
+
+
+class Node(NamedTuple):
+    provider: str
+    op_type: str
+    name: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class Placement:
+    """What ONNX Runtime reports for one session."""
+
+    provider: str  # The one asked for.
+    counts: dict[str, int]  # Provider -> nodes.
+    fallback_nodes: tuple[Node, ...] = ()  # Tensor work that went to another provider.
+    shape_nodes: tuple[Node, ...] = ()  # Arithmetic on sizes that went there, which moves no tensor.
+    copies: tuple[str, ...] = ()  # The tensors that inserted nodes copy between host and device.
+
+    @property
+    def clean(self) -> bool:
+        """Whether all tensor work is on the provider asked for, with no copy in mid-graph."""
+        return not self.fallback_nodes and not self.copies
+
+    @property
+    def problem(self) -> str:
+        """What keeps the placement from being clean, in one line; empty when it is."""
+        parts = []
+        for provider, count in Counter(node.provider for node in self.fallback_nodes).items():
+            nodes = [f"{n.op_type} {n.name}".strip() for n in self.fallback_nodes if n.provider == provider]
+            parts.append(f"{count} node{'s' * (count > 1)} on {provider} ({_some(nodes)})")
+        if self.copies:
+            parts.append(f"copies between host and device ({_some(list(self.copies))})")
+        return "; ".join(parts)
+
+    def __str__(self) -> str:
+        return ", ".join(f"{provider} {count}" for provider, count in self.counts.items()) or "no nodes"
+
+
+def _some(names: list[str]) -> str:
+    return ", ".join(names[:_NAMED]) + (", ..." if len(names) > _NAMED else "")
+
+
+class PlacementError(CheckFailed):
+    """Part of a model would not run on the provider asked for, and fallback was not allowed."""
+
+    def __init__(self, model: str, placement: Placement) -> None:
+        super().__init__(model, placement)
+        self.model, self.placement = model, placement
+
+    def __str__(self) -> str:
+        return (
+            f"{self.model} does not stay on {self.placement.provider}: {self.placement.problem}."
+            " To accept that, pass --allow-fallback (allow_fallback=True in Python)"
+        )

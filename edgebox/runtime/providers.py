@@ -1,0 +1,62 @@
+"""Naming providers, and refusing those that cannot run here."""
+
+from collections.abc import Mapping
+
+import onnxruntime as ort
+
+from edgebox.errors import EdgeboxError
+
+CPU, CUDA, TENSORRT = "cpu", "cuda", "tensorrt"
+_SUFFIX = "ExecutionProvider"
+_FULL_NAMES = {CPU: "CPU" + _SUFFIX, CUDA: "CUDA" + _SUFFIX, TENSORRT: "Tensorrt" + _SUFFIX}
+
+
+class ProviderUnavailable(EdgeboxError):
+    """The provider cannot run on this machine."""
+
+    def __init__(self, provider: str, cause: str, fix: str) -> None:
+        super().__init__(provider, cause, fix)
+        self.provider, self.cause, self.fix = provider, cause, fix
+
+    def __str__(self) -> str:
+        return f"{self.provider} is unavailable: {self.cause}. Fix: {self.fix}"
+
+
+class NotApplicable(EdgeboxError):
+    """The model's metadata says that it is not meant for the provider."""
+
+
+def short_name(provider: str) -> str:
+    """`cuda` for `CUDA` or `CUDAExecutionProvider`: the name that results carry."""
+    if not isinstance(provider, str):
+        raise EdgeboxError(f"provider must be a name such as 'cpu' or 'cuda', not {provider!r}")
+    return provider.strip().lower().removesuffix(_SUFFIX.lower())
+
+
+def installed() -> dict[str, str]:
+    """Short name -> full name of what this ONNX Runtime was built with, whether or not it works."""
+    return {short_name(name): name for name in ort.get_available_providers()}
+
+
+def meant_for(metadata: Mapping[str, str], provider: str) -> bool:
+    """Whether a model with this metadata is meant for `provider`."""
+    listed = {short_name(name) for name in metadata.get("edgebox.providers", "").split(",")} - {""}
+    provider = short_name(provider)
+    # A list cannot foresee every provider, so the others are open to any model that is not CPU-only.
+    return not listed or provider in listed or (provider not in _FULL_NAMES and listed != {CPU})
+
+
+def require(provider: str) -> str:
+    """The short name of `provider`, once it is known to be installed with all of its libraries."""
+    name = short_name(provider)
+    if name in (CUDA, TENSORRT):
+        from edgebox.runtime import nvidia
+
+        nvidia.require(name)
+    elif name != CPU and name not in installed():
+        raise ProviderUnavailable(
+            provider,
+            f"ONNX Runtime {ort.__version__} here has only {', '.join(installed())}",
+            "check the spelling, or install a build of ONNX Runtime that has this provider",
+        )
+    return name
