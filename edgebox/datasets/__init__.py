@@ -1,0 +1,24 @@
+"""Reading truth, detections and images. Every format becomes one type, `Dataset`."""
+
+from edgebox.datasets.alignment import align, match_names
+from edgebox.datasets.coco_results import write_results
+from edgebox.datasets.dataset import Dataset, id_order
+from edgebox.datasets.images import find_images, image_size, list_images, read_image
+from edgebox.datasets.names import read_class_names
+from edgebox.datasets.reading import load, read_detections, read_truth
+
+__all__ = [
+    "Dataset",
+    "align",
+    "find_images",
+    "id_order",
+    "image_size",
+    "list_images",
+    "load",
+    "match_names",
+    "read_class_names",
+    "read_detections",
+    "read_image",
+    "read_truth",
+    "write_results",
+]

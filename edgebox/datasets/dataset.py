@@ -1,10 +1,27 @@
 """The one type that every reader returns, for truth and for detections."""
 
-from dataclasses import dataclass
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Literal
 
 import numpy as np
 from numpy.typing import NDArray
+
+_INTEGER = re.compile(r"-?[0-9]{1,100}")
+_BOX_COLUMNS = ("boxes", "images", "classes", "scores", "areas", "crowd", "difficult")
+
+
+def is_integer(text: str) -> bool:
+    return _INTEGER.fullmatch(text) is not None
+
+
+def id_order(ids: Sequence[str]) -> list[int]:
+    """The indices that sort `ids`: as numbers when all are integers, otherwise as text."""
+    if all(map(is_integer, ids)):
+        return sorted(range(len(ids)), key=lambda index: (int(ids[index]), ids[index]))
+    return sorted(range(len(ids)), key=ids.__getitem__)
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -30,6 +47,17 @@ class Dataset:
     areas: NDArray[np.float64] | None = None  # Width × height when absent.
     crowd: NDArray[np.bool_] | None = None
     difficult: NDArray[np.bool_] | None = None
+
+    image_folder: Path | None = None  # Where the image files are, when the reader was told or found out.
+    written_as: str | None = None  # The source's own box format: xyxy, xywh or cxcywh.
+    # Set by `align`: these detections with their own class table, and none dropped for their class.
+    original: "Dataset | None" = None
+
+    def select(self, rows: NDArray[np.bool_] | NDArray[np.intp]) -> "Dataset":
+        """The boxes that `rows` picks, with the same image and class tables."""
+        columns = {name: getattr(self, name) for name in _BOX_COLUMNS}
+        picked = {name: column[rows] for name, column in columns.items() if column is not None}
+        return replace(self, original=None, **picked)
 
     def xywh(self) -> NDArray[np.float64]:
         if self.box_format == "xywh":

@@ -1,0 +1,48 @@
+"""Flags of the commands that read a dataset. Each maps to the argument of `datasets.load` with its name."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+_FORMATS = "coco|voc|yolo|text"
+_BOX_FORMATS = "xyxy|xywh|cxcywh"
+_BOX_HELP = "How the {} boxes are written. Default: xywh in COCO, cxcywh in YOLO, xyxy in text."
+_TRUTH = typer.Option(
+    "--truth", metavar="PATH", help="COCO JSON, a YOLO data.yaml, or a folder of VOC, YOLO or text labels."
+)
+
+Truth = Annotated[Path, _TRUTH]
+OptionalTruth = Annotated[Path | None, _TRUTH]
+Detections = Annotated[
+    Path,
+    typer.Option(
+        "--detections", metavar="PATH", help="COCO results, or a folder of VOC, YOLO or text files."
+    ),
+]
+TruthFormat = Annotated[
+    str | None, typer.Option("--truth-format", metavar=_FORMATS, help="Default: recognised from the files.")
+]
+DetectionsFormat = Annotated[
+    str | None,
+    typer.Option("--detections-format", metavar=_FORMATS, help="Default: recognised from the files."),
+]
+TruthBoxFormat = Annotated[
+    str | None, typer.Option("--truth-box-format", metavar=_BOX_FORMATS, help=_BOX_HELP.format("truth's"))
+]
+DetectionsBoxFormat = Annotated[
+    str | None,
+    typer.Option("--detections-box-format", metavar=_BOX_FORMATS, help=_BOX_HELP.format("detections'")),
+]
+Images = Annotated[
+    Path | None,
+    typer.Option("--images", metavar="DIR", help="The images. One with no label file counts as background."),
+]
+Classes = Annotated[
+    Path | None,
+    typer.Option(
+        "--classes",
+        metavar="FILE",
+        help="Names for numbered classes: one a line from class 0, or a data.yaml.",
+    ),
+]

@@ -1,0 +1,172 @@
+"""Matching the detections' images and classes to the truth's."""
+
+import warnings
+from collections.abc import Sequence
+from dataclasses import replace
+from unicodedata import normalize
+
+import numpy as np
+from numpy.typing import NDArray
+
+from edgebox.datasets.dataset import Dataset, id_order, is_integer
+from edgebox.datasets.images import image_key
+from edgebox.datasets.sources import quote, some
+from edgebox.errors import EdgeboxError, EdgeboxWarning
+
+_UNKNOWN, _AMBIGUOUS = -1, -2
+_LEAST_SHARED = 0.25  # Of the side with fewer classes.
+_FILE_PER_IMAGE = ("voc", "yolo", "text")
+
+
+def align(truth: Dataset, detections: Dataset) -> tuple[Dataset, Dataset]:
+    """Both sides, sharing the truth's image and class tables.
+
+    Detections of a class that the truth lacks are dropped with a warning. Detections for an unknown image,
+    and sides that share hardly any classes, are errors.
+    """
+    if detections.scores is None:
+        raise EdgeboxError(f"{detections.source} has no scores; are the truth and the detections swapped?")
+    if detections.image_ids is truth.image_ids and detections.class_ids is truth.class_ids:
+        return truth, detections
+    original = replace(
+        detections,
+        image_ids=truth.image_ids,
+        file_names=truth.file_names,
+        image_sizes=truth.image_sizes,
+        images=match_images(truth, detections)[detections.images],
+    )
+    class_map = _match_classes(truth, detections)
+    used = np.bincount(detections.classes, minlength=len(class_map)) > 0
+    _judge_classes(truth, detections, class_map, used)
+    matched = replace(
+        original,
+        class_ids=truth.class_ids,
+        class_names=truth.class_names,
+        classes=class_map[detections.classes],
+    )
+    if (class_map[used] < 0).any():
+        matched = matched.select(matched.classes >= 0)
+    return truth, replace(matched, original=original)
+
+
+def _positions(keys: Sequence[str], table: Sequence[str]) -> NDArray[np.int32]:
+    position: dict[str, int] = {}
+    for index, key in enumerate(table):
+        position[key] = _AMBIGUOUS if key in position else index
+    return np.array([position.get(key, _UNKNOWN) for key in keys], np.int32)
+
+
+def match_images(truth: Dataset, detections: Dataset) -> NDArray[np.int32]:
+    """Each image of the detections as an index into the truth's, by id or by file name, never by a mixture."""
+    # A label file or a scored box for an unknown image is an error; an idle row of a COCO table is not.
+    needed = np.bincount(detections.images, minlength=len(detections.image_ids)) > 0
+    ids, names = detections.image_ids, detections.file_names or detections.image_ids
+
+    def by_id() -> NDArray[np.int32]:
+        return _positions(ids, truth.image_ids)
+
+    def by_path() -> NDArray[np.int32]:
+        return _positions(names, truth.file_names or ())
+
+    def by_name() -> NDArray[np.int32]:
+        ours = ids if detections.format in _FILE_PER_IMAGE else names
+        theirs = truth.image_ids if truth.format in _FILE_PER_IMAGE else truth.file_names or ()
+        return _positions([image_key(name) for name in ours], [image_key(name) for name in theirs])
+
+    named = detections.format in _FILE_PER_IMAGE or detections.file_names is not None
+    ways = (by_name, by_path, by_id) if named else (by_id, by_path, by_name)
+    if named and detections.format not in _FILE_PER_IMAGE and truth.file_names:
+        ways = (by_path, by_name, by_id)[: 3 if names == truth.file_names else 2]
+    attempts = []
+    for way in ways:
+        attempts.append(way())
+        if (attempts[-1][needed] >= 0).all():
+            return attempts[-1]
+    best = max(attempts, key=lambda attempt: int((attempt[needed] >= 0).sum()))
+    unknown = [names[index] for index in np.flatnonzero(needed & (best < 0))]
+    known = some(truth.image_ids, 4) + (f" (files {some(truth.file_names, 4)})" if truth.file_names else "")
+    advice = "; if they are background, pass --images DIR" if truth.format in _FILE_PER_IMAGE else ""
+    raise EdgeboxError(
+        f"{detections.source} has detections for {len(unknown):,} of {needed.sum():,} images that the truth "
+        f"does not have: {some(unknown, 4)}. {truth.source} has {known}{advice}"
+    )
+
+
+def _loose(name: str) -> str:
+    return " ".join(normalize("NFKC", name).casefold().replace("_", " ").split())
+
+
+def match_names(names: Sequence[str], truth: Dataset) -> NDArray[np.int32]:
+    """Each name's index in the truth's class table, or -1. Failing an exact match, case and `_` are ignored."""
+    table = truth.class_names or truth.class_ids
+    # Roboflow repeats a class's name as an empty parent category, so classes with boxes come first.
+    labelled = np.flatnonzero(np.bincount(truth.classes, minlength=len(table)))
+    found = np.full(len(names), _UNKNOWN, np.int32)
+    for spell in (str, _loose):
+        keys = [spell(name) for name in names]
+        among = _positions(keys, [spell(table[index]) for index in labelled])
+        ambiguous = (found < 0) & (among == _AMBIGUOUS)
+        if ambiguous.any():
+            raise EdgeboxError(
+                f"{truth.source} has several classes called {quote(names[ambiguous.argmax()])}"
+            )
+        first = {spell(name): index for index, name in reversed(list(enumerate(table)))}
+        for row in np.flatnonzero(found < 0):
+            found[row] = labelled[among[row]] if among[row] >= 0 else first.get(keys[row], _UNKNOWN)
+    return found
+
+
+def _match_classes(truth: Dataset, detections: Dataset) -> NDArray[np.int32]:
+    ids = detections.class_ids
+    if (ids, detections.class_names) == (truth.class_ids, truth.class_names):
+        return np.arange(len(ids), dtype=np.int32)
+    if truth.class_names and detections.class_names:
+        return match_names(detections.class_names, truth)
+    if truth.class_names and not all(map(is_integer, ids)) and not set(ids) <= set(truth.class_ids):
+        return match_names(ids, truth)
+    if detections.format in ("text", "voc") and set(ids) <= set(truth.class_names or ()):
+        return match_names(ids, truth)  # Names that happen to be digits.
+    if detections.format == "yolo" and truth.format == "coco":
+        order = id_order(truth.class_ids)  # YOLO counts classes from 0; COCO's ids are arbitrary.
+        return np.array([order[k] if k < len(order) else _UNKNOWN for k in map(int, ids)], np.int32)
+    return _positions(ids, truth.class_ids)
+
+
+def _labels(dataset: Dataset) -> list[str]:
+    return list(dataset.class_names or dataset.class_ids)
+
+
+def _judge_classes(
+    truth: Dataset, detections: Dataset, class_map: NDArray[np.int32], used: NDArray[np.bool_]
+) -> None:
+    strays = np.flatnonzero(used & (class_map < 0))
+    if not len(strays):
+        return
+    labels, count = _labels(detections), int(used.sum())
+    if count - len(strays) < _LEAST_SHARED * min(count, len(truth.class_ids)):
+        theirs = _labels(truth) if detections.class_names else truth.class_ids
+        raise EdgeboxError(
+            f"the truth and the detections share hardly any classes ({count - len(strays)}): {truth.source} has "
+            f"{some(theirs)}, and {detections.source} has {some(labels[i] for i in np.flatnonzero(used))}"
+            f"{_class_advice(truth, detections)}"
+        )
+    boxes = int((class_map[detections.classes] < 0).sum())
+    warnings.warn(
+        f"{detections.source}: {boxes:,} of the detections are left out of the score, because the truth has no "
+        f"class {some((labels[index] for index in strays), 20)}",
+        EdgeboxWarning,
+        stacklevel=3,
+    )
+
+
+def _class_advice(truth: Dataset, detections: Dataset) -> str:
+    ids = detections.class_ids
+    if detections.class_names is None and all(map(is_integer, ids)):
+        numbers = [int(id_) for id_ in ids]
+        table = range(len(truth.class_ids)) if detections.format == "yolo" else truth.class_ids
+        for shift in (1, -1):
+            if {str(number + shift) for number in numbers} <= set(map(str, table)):
+                return f"; the class ids look off by one: {'add' if shift > 0 else 'subtract'} 1"
+    if (truth.class_names is None) != (detections.class_names is None):
+        return "; if the numbered classes count from 0, name them with --classes FILE"
+    return ""

@@ -1,0 +1,65 @@
+"""Checking the boxes that a file holds against the format it is read in."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from edgebox.datasets import limits
+from edgebox.errors import EdgeboxError
+
+BOX_FORMATS = ("xyxy", "xywh", "cxcywh")
+
+
+@dataclass(frozen=True)
+class Side:
+    """Which side a file is read as, and what the user said of its boxes."""
+
+    name: Literal["truth", "detections"]
+    box_format: str | None = None
+
+    @property
+    def scored(self) -> bool:
+        return self.name == "detections"
+
+
+def check_boxes(
+    boxes: NDArray[np.float64], box_format: str, where: Callable[[int], str], advice: str = ""
+) -> None:
+    """Refuse the first box that is out of range or has a negative size. `where` locates a row."""
+    if not len(boxes):
+        return
+
+    def refuse(bad: NDArray[np.bool_], problem: str) -> EdgeboxError:
+        row = int(bad.argmax())
+        values = ", ".join(f"{value:g}" for value in boxes[row])
+        return EdgeboxError(f"{where(row)}: the box [{values}] {problem}")
+
+    if not -limits.COORDINATE <= boxes.min() <= boxes.max() <= limits.COORDINATE:
+        bad = ~(np.abs(boxes) <= limits.COORDINATE).all(axis=1)
+        raise refuse(bad, f"needs finite coordinates of at most {limits.COORDINATE:,.0f}")
+    left, top = (boxes[:, 0], boxes[:, 1]) if box_format == "xyxy" else (0, 0)
+    bad = (boxes[:, 2] < left) | (boxes[:, 3] < top)
+    if bad.any():
+        problem = "has swapped corners" if box_format == "xyxy" else "has a negative size"
+        tally = f"{bad.sum():,} of {len(bad):,} boxes do"
+        raise refuse(bad, f"{problem} in the box format {box_format} ({tally}){advice}")
+
+
+def other_formats(side: Side, box_format: str) -> str:
+    """The advice to give when corners contradict a format that the user may change."""
+    if box_format != "xyxy":
+        return ""
+    flag = f"--{side.name}-box-format"
+    return f"; for left, top, width, height pass {flag} xywh, and for centre and size {flag} cxcywh"
+
+
+def to_stored(
+    boxes: NDArray[np.float64], box_format: str
+) -> tuple[Literal["xyxy", "xywh"], NDArray[np.float64]]:
+    """`boxes` in a format that a Dataset holds; only centres need converting."""
+    if box_format == "cxcywh":
+        boxes = np.hstack([boxes[:, :2] - boxes[:, 2:] / 2, boxes[:, 2:]])
+    return "xyxy" if box_format == "xyxy" else "xywh", np.ascontiguousarray(boxes)

@@ -1,0 +1,156 @@
+"""COCO instances files: tables of images and categories, and the annotations that refer to them."""
+
+from collections import Counter
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import TypeVar
+
+import msgspec
+import numpy as np
+from numpy.typing import NDArray
+
+from edgebox.datasets import limits
+from edgebox.datasets.boxes import Side, check_boxes, other_formats, to_stored
+from edgebox.datasets.dataset import Dataset, id_order
+from edgebox.datasets.json_file import JsonFile
+from edgebox.datasets.sources import quote
+from edgebox.errors import EdgeboxError
+
+Id = int | float | str
+
+
+class _Image(msgspec.Struct, gc=False):
+    id: Id
+    file_name: str | None = None
+    height: float | None = None
+    width: float | None = None
+
+
+class _Category(msgspec.Struct, gc=False):
+    id: Id
+    name: str | int | None = None
+
+
+Entry = TypeVar("Entry", _Image, _Category)
+
+
+class _Annotation(msgspec.Struct, gc=False):
+    image_id: Id
+    category_id: Id
+    bbox: tuple[float, float, float, float]
+    score: float | None = None
+    area: float | None = None
+    iscrowd: bool | None = None
+    difficult: bool | None = None
+
+
+class _Instances(msgspec.Struct, gc=False):
+    annotations: list[_Annotation]
+    images: list[_Image] | None = None
+    categories: list[_Category] | None = None
+
+
+def id_text(value: Id) -> str:
+    """Ids match by their text; 7.0 is how a spreadsheet or an array writes 7."""
+    return str(int(value) if isinstance(value, float) and value.is_integer() else value)
+
+
+def read_instances(file: JsonFile, side: Side) -> Dataset:
+    document = file.decode(_Instances)
+    records, where = document.annotations, partial(file.where, "annotations")
+    image_ids, images = _link(file, "images", document.images, [r.image_id for r in records])
+    class_ids, classes = _link(file, "categories", document.categories, [r.category_id for r in records])
+    image_table = _in_order(document.images, image_ids)
+    names = [category.name for category in _in_order(document.categories, class_ids)]
+
+    box_format = side.box_format or "xywh"
+    boxes = np.fromiter((value for r in records for value in r.bbox), np.float64, 4 * len(records)).reshape(
+        -1, 4
+    )
+    check_boxes(boxes, box_format, where, other_formats(side, box_format))
+    stored_format, boxes = to_stored(boxes, box_format)
+    sizes = boxes[:, 2:] - boxes[:, :2] if stored_format == "xyxy" else boxes[:, 2:]
+    difficult = np.array([r.difficult for r in records], np.bool_)
+    return Dataset(
+        source=str(file.path),
+        format="coco",
+        image_ids=image_ids,
+        file_names=_file_names(image_table, image_ids),
+        image_sizes=_sizes(image_table),
+        class_ids=class_ids,
+        class_names=_class_names(names, class_ids),
+        box_format=stored_format,
+        written_as=box_format,
+        boxes=boxes,
+        images=images,
+        classes=classes,
+        scores=check_scores(np.array([r.score for r in records], np.float64), where) if side.scored else None,
+        areas=None if side.scored else _areas(records, sizes, where),
+        crowd=None if side.scored else np.array([r.iscrowd for r in records], np.bool_),
+        difficult=difficult if difficult.any() and not side.scored else None,
+    )
+
+
+def check_scores(scores: NDArray[np.float64], where: Callable[[int], str]) -> NDArray[np.float64]:
+    finite = np.isfinite(scores)
+    if not finite.all():
+        raise EdgeboxError(
+            f"{where(int(finite.argmin()))}: a detection needs a finite `score`; are --truth and --detections swapped?"
+        )
+    return scores
+
+
+def _link(
+    file: JsonFile, key: str, table: Sequence[_Image | _Category] | None, used: list[Id]
+) -> tuple[tuple[str, ...], NDArray[np.int32]]:
+    """A table's ids in order, and each annotation's index among them. With no table, the ids in use."""
+    texts = {value: id_text(value) for value in set(used)}
+    listed = [id_text(entry.id) for entry in table] if table else list(set(texts.values()))
+    ids = tuple(listed[index] for index in id_order(listed))
+    position = {id_: index for index, id_ in enumerate(ids)}
+    if len(position) < len(ids):
+        repeated = Counter(listed).most_common(1)[0][0]
+        second = listed.index(repeated, listed.index(repeated) + 1)
+        raise EdgeboxError(f"{file.where(key, second)}: the id {quote(repeated)} is used twice")
+    lookup = {value: position.get(text, -1) for value, text in texts.items()}
+    indices = np.fromiter(map(lookup.__getitem__, used), np.int32, len(used))
+    if len(used) and indices.min() < 0:
+        row = int(indices.argmin())
+        raise EdgeboxError(f"{file.where('annotations', row)}: `{key}` has no id {quote(texts[used[row]])}")
+    return ids, indices
+
+
+def _in_order(table: Sequence[Entry] | None, ids: tuple[str, ...]) -> list[Entry]:
+    by_id = {id_text(entry.id): entry for entry in table or ()}
+    return [by_id[id_] for id_ in ids] if by_id else []
+
+
+def _file_names(images: list[_Image], ids: tuple[str, ...]) -> tuple[str, ...] | None:
+    if not any(image.file_name for image in images):
+        return None
+    return tuple(image.file_name or id_ for image, id_ in zip(images, ids, strict=True))
+
+
+def _class_names(names: list[str | int | None], ids: tuple[str, ...]) -> tuple[str, ...] | None:
+    if all(name is None for name in names):
+        return None
+    return tuple(id_ if name is None else str(name).strip() for name, id_ in zip(names, ids, strict=True))
+
+
+def _sizes(images: list[_Image]) -> NDArray[np.int64] | None:
+    """0 stands for a size that the file lacks."""
+    if not images:
+        return None
+    sizes = np.array([(image.height, image.width) for image in images], np.float64)
+    return np.where((sizes > 0) & (sizes <= limits.COORDINATE), sizes, 0).round().astype(np.int64)
+
+
+def _areas(
+    records: list[_Annotation], sizes: NDArray[np.float64], where: Callable[[int], str]
+) -> NDArray[np.float64]:
+    given = np.array([r.area for r in records], np.float64)
+    areas = np.where(np.isnan(given), sizes[:, 0] * sizes[:, 1], given)
+    bad = (areas < 0) | np.isinf(areas)
+    if bad.any():
+        raise EdgeboxError(f"{where(int(bad.argmax()))}: `area` must be finite and not negative")
+    return areas

@@ -1,0 +1,58 @@
+"""Completing a Dataset's image table from the image files. Readers write 0 for a size they lack."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from edgebox.datasets.dataset import Dataset
+from edgebox.datasets.images import ImageIndex, find_images, image_key, image_size
+from edgebox.datasets.sources import some
+from edgebox.errors import EdgeboxError
+
+
+def with_sizes(dataset: Dataset, folder: Path | None) -> Dataset:
+    """Keep the sizes if all are known; otherwise measure the images in `folder`, or go without."""
+    if folder is not None and not folder.is_dir():
+        raise EdgeboxError(f"--images: {folder} is not a folder")
+    sizes = dataset.image_sizes
+    if sizes is None or not sizes.all():
+        files = find_images(dataset, folder) if folder else []
+        sizes = np.array([image_size(file) for file in files], np.int64) if files else None
+    return replace(dataset, image_sizes=sizes, image_folder=folder)
+
+
+def with_image_files(labels: Dataset, files: Sequence[Path]) -> Dataset:
+    """Pair label files with `files`. An image with no label file joins the table as background."""
+    index = ImageIndex(files)
+    # The label file's own name comes first: the name written inside VOC XML is often stale.
+    names = zip(labels.image_ids, labels.file_names or labels.image_ids, strict=True)
+    found = [index.find(id_) or index.find(name) for id_, name in names]
+    root = Path(os.path.commonpath({file.absolute().parent for file in files}))
+    missing = [id_ for id_, file in zip(labels.image_ids, found, strict=True) if file is None]
+    if missing:
+        raise EdgeboxError(
+            f"{labels.source} has labels for {len(missing):,} images that {root} lacks: {some(missing)}; "
+            f"the images there are {some(file.name for file in files)}"
+        )
+    labelled = [file for file in found if file]
+    taken = set(labelled)
+    background = [file for file in files if file not in taken]
+    background_ids = [image_key(file.name) for file in background]
+    for key in background_ids:
+        index.find(key)  # Refuses two images of one name.
+    paired = labelled + background
+    sizes = np.zeros((len(paired), 2), np.int64)
+    if labels.image_sizes is not None:
+        sizes[: len(labelled)] = labels.image_sizes
+    for row in np.flatnonzero(~sizes.all(axis=1)):
+        sizes[row] = image_size(paired[row])
+    return replace(
+        labels,
+        image_ids=(*labels.image_ids, *background_ids),
+        file_names=tuple(file.absolute().relative_to(root).as_posix() for file in paired),
+        image_sizes=sizes,
+        image_folder=root,
+    )

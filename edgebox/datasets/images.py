@@ -1,0 +1,135 @@
+"""Finding, measuring and decoding images. Sizes and pixels are both as displayed, after EXIF rotation."""
+
+from collections.abc import Iterable
+from pathlib import Path, PurePosixPath
+from unicodedata import normalize
+
+import numpy as np
+from numpy.typing import NDArray
+
+from edgebox.datasets import limits
+from edgebox.datasets.dataset import Dataset
+from edgebox.datasets.image_header import Header, read_header
+from edgebox.datasets.sources import Bytes, list_files, mapped, read_bytes, some
+from edgebox.errors import EdgeboxError
+from edgebox.files import StrPath
+
+SUFFIXES = (".bmp", ".jfif", ".jpeg", ".jpg", ".pgm", ".png", ".ppm", ".tif", ".tiff", ".webp")
+# EXIF orientation -> whether the axes swap, then the step along the rows and along the columns.
+_TURNS = {
+    2: (False, 1, -1),
+    3: (False, -1, -1),
+    4: (False, -1, 1),
+    5: (True, 1, 1),
+    6: (True, 1, -1),
+    7: (True, -1, -1),
+    8: (True, -1, 1),
+}
+
+
+def image_key(name: str) -> str:
+    """What an image's file and its label file have in common: the name with no folder or image suffix."""
+    base = normalize("NFC", name).replace("\\", "/").rpartition("/")[2]
+    return base.rpartition(".")[0] if base.lower().endswith(SUFFIXES) else base
+
+
+def list_images(folder: StrPath) -> list[Path]:
+    """The image files directly in `folder`, by name. A folder with none is an error."""
+    found = list_files(Path(folder), SUFFIXES)
+    if not found:
+        raise EdgeboxError(f"{folder} holds no images ({' '.join(SUFFIXES)}); subfolders are not searched")
+    return found
+
+
+class ImageIndex:
+    """Image files, found by the name that an annotation gives them."""
+
+    def __init__(self, files: Iterable[Path]) -> None:
+        self._files: dict[str, list[Path]] = {}
+        for file in files:
+            self._files.setdefault(image_key(file.name), []).append(file)
+
+    def find(self, name: str) -> Path | None:
+        found = self._files.get(image_key(name), [])
+        if len(found) > 1:
+            found = [file for file in found if file.name == name] or found
+        if len(found) > 1:
+            raise EdgeboxError(f"the image {name} could be any of {some(map(str, found))}; keep only one")
+        return found[0] if found else None
+
+
+def find_images(truth: Dataset, folder: StrPath | None = None) -> list[Path]:
+    """The file of each of the truth's images, in `folder` or where the truth's reader found them."""
+    root = truth.image_folder if folder is None else Path(folder)
+    if root is None:
+        raise EdgeboxError(f"{truth.source} does not say where its images are; pass --images DIR")
+    names = truth.file_names or truth.image_ids
+    index = ImageIndex(list_files(root, SUFFIXES))
+    files = [_inside(root, name) or index.find(name) for name in names]
+    missing = [name for name, file in zip(names, files, strict=True) if file is None]
+    if missing:
+        raise EdgeboxError(
+            f"{root} lacks {len(missing):,} of the {len(names):,} images of {truth.source}: {some(missing)}"
+        )
+    found = [file for file in files if file]
+    _refuse_shared(found, names, truth.source)
+    return found
+
+
+def _inside(root: Path, name: str) -> Path | None:
+    """`root/name` if it is a file. An annotation cannot point outside the folder that the user gave."""
+    relative = PurePosixPath(name.replace("\\", "/"))
+    if relative.is_absolute() or ".." in relative.parts:
+        return None
+    try:
+        return root / relative if (root / relative).is_file() else None
+    except OSError:  # A name too long for the file system.
+        return None
+
+
+def _refuse_shared(files: list[Path], names: tuple[str, ...], source: str) -> None:
+    owners: dict[Path, str] = {}
+    for file, name in zip(files, names, strict=True):
+        if owners.setdefault(file, name) != name:
+            raise EdgeboxError(
+                f"{source}: the images {owners[file]} and {name} would both be read from {file}"
+            )
+
+
+def _header(path: Path, content: Bytes) -> Header:
+    header = read_header(content)
+    if header is None or min(header.height, header.width) < 1:
+        raise EdgeboxError(f"the image {path} is corrupt, or is not JPEG, PNG, WebP, TIFF, BMP or PPM")
+    if header.height * header.width > limits.IMAGE_PIXELS:
+        raise EdgeboxError(
+            f"the image {path} is {header.width:,}×{header.height:,}; the limit is {limits.IMAGE_PIXELS:,} pixels"
+        )
+    return header
+
+
+def image_size(path: StrPath) -> tuple[int, int]:
+    """(height, width) as displayed, from the file's header alone."""
+    with mapped(Path(path), limits.IMAGE_BYTES) as content:
+        height, width, orientation = _header(Path(path), content)
+    return (width, height) if orientation in _TURNS and _TURNS[orientation][0] else (height, width)
+
+
+def read_image(path: StrPath) -> NDArray[np.uint8]:
+    """The image as displayed: uint8 [height, width, 3] in BGR order, whatever its channels. Thread-safe."""
+    import cv2
+
+    path = Path(path)
+    content = read_bytes(path, limits.IMAGE_BYTES)
+    orientation = _header(path, content).orientation
+    try:
+        pixels = cv2.imdecode(
+            np.frombuffer(content, np.uint8), cv2.IMREAD_COLOR | cv2.IMREAD_IGNORE_ORIENTATION
+        )
+    except cv2.error as error:
+        raise EdgeboxError(f"cannot decode the image {path}: {error.err}") from error
+    if pixels is None:
+        raise EdgeboxError(f"the image {path} is truncated or corrupt")
+    if orientation in _TURNS:
+        swap, rows, columns = _TURNS[orientation]
+        pixels = (pixels.swapaxes(0, 1) if swap else pixels)[::rows, ::columns]
+    return np.ascontiguousarray(pixels, np.uint8)

@@ -1,0 +1,65 @@
+"""Class names: reading a list of them, and giving them to numbered classes."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from edgebox.datasets import limits
+from edgebox.datasets.dataset import Dataset, is_integer
+from edgebox.datasets.plain_yaml import SUFFIXES, read_yaml
+from edgebox.datasets.sources import read_text, some
+from edgebox.errors import EdgeboxError
+from edgebox.files import StrPath
+
+
+def read_class_names(path: StrPath) -> tuple[str, ...]:
+    """Names from class 0 up: one a line, or the `names` of a YAML file."""
+    path = Path(path)
+    if path.suffix.lower() in SUFFIXES:
+        return yaml_names(path, read_yaml(path).get("names"))
+    lines = read_text(path, limits.NAMES_BYTES).splitlines()
+    names = tuple(filter(None, map(str.strip, lines)))
+    if not names:
+        raise EdgeboxError(f"{path} holds no class names; write one a line, class 0 first")
+    return names
+
+
+def yaml_names(path: Path, names: object) -> tuple[str, ...]:
+    """The `names` entry of a data.yaml: a list, or a mapping from 0, 1, 2... to names."""
+    if isinstance(names, dict):
+        missing = [str(index) for index in range(len(names)) if str(index) not in names]
+        if missing:
+            raise EdgeboxError(f"{path}: `names` must count from 0 with no gap, but lacks {some(missing)}")
+        names = [names[str(index)] for index in range(len(names))]
+    if not names or not isinstance(names, list) or not all(isinstance(name, str) for name in names):
+        raise EdgeboxError(f"{path}: expected `names`, a list of class names or a mapping from 0, 1, 2...")
+    return tuple(name.strip() for name in names)
+
+
+def name_classes(dataset: Dataset, names: Sequence[str], origin: str) -> Dataset:
+    """`dataset` with class k called names[k], unless it already names its classes."""
+    if dataset.class_names is not None or not all(map(is_integer, dataset.class_ids)):
+        return dataset
+    numbers = [int(class_id) for class_id in dataset.class_ids]
+    unnamed = [str(number) for number in numbers if not 0 <= number < len(names)]
+    if unnamed:
+        raise EdgeboxError(
+            f"{dataset.source} uses class {some(unnamed)}, but {origin} names only classes 0 to "
+            f"{len(names) - 1}{_numbering_hint(numbers, len(names))}"
+        )
+    return replace(
+        dataset,
+        class_ids=tuple(map(str, range(len(names)))),
+        class_names=tuple(names),
+        classes=np.array(numbers, np.int32)[dataset.classes],
+    )
+
+
+def _numbering_hint(numbers: list[int], count: int) -> str:
+    if min(numbers) >= 1 and max(numbers) == count:
+        return "; the class ids look off by one: they count from 1, and the names from 0"
+    if count == 80 and max(numbers) <= 90:
+        return "; the class ids look like COCO's 91 category ids, against a list of its 80 classes"
+    return ""

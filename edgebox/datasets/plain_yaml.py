@@ -1,0 +1,34 @@
+"""YAML as plain data: every value is text, a list or a mapping, and no tag is ever run."""
+
+from pathlib import Path
+
+from edgebox.datasets import limits
+from edgebox.datasets.sources import place, read_text
+from edgebox.errors import EdgeboxError
+
+SUFFIXES = (".yaml", ".yml")
+
+
+def read_yaml(path: Path) -> dict[str, object]:
+    import yaml
+
+    text = read_text(path, limits.NAMES_BYTES)
+    try:
+        depth = 0
+        for event in yaml.parse(text, yaml.BaseLoader):
+            depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(event, yaml.CollectionEndEvent)
+            where = place(path, event.start_mark.line + 1)
+            if depth > limits.NESTING:
+                raise EdgeboxError(f"{where}: nested deeper than the limit of {limits.NESTING} levels")
+            if getattr(event, "tag", None):
+                raise EdgeboxError(f"{where}: YAML tags such as {event.tag} are not read; write plain values")
+        # BaseLoader also keeps a class called `no` or `007` as it is written.
+        document = yaml.load(text, yaml.BaseLoader)
+    except yaml.MarkedYAMLError as error:
+        line = error.problem_mark.line + 1 if error.problem_mark else 1
+        raise EdgeboxError(f"{place(path, line)}: not valid YAML: {error.problem}") from error
+    except (yaml.YAMLError, OverflowError, UnicodeError) as error:
+        raise EdgeboxError(f"{path} is not valid YAML: {str(error).splitlines()[0]}") from error
+    if not isinstance(document, dict):
+        raise EdgeboxError(f"{path}: expected YAML with keys such as `names` and `val`")
+    return {key.lower(): value for key, value in document.items()}

@@ -1,0 +1,183 @@
+"""From paths to Datasets: recognise the format, read it, then add what the images and class names say."""
+
+import os
+import warnings
+from collections.abc import Collection, Sequence
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from edgebox.datasets import data_yaml
+from edgebox.datasets.alignment import align, match_images
+from edgebox.datasets.boxes import BOX_FORMATS, Side
+from edgebox.datasets.coco import read_instances
+from edgebox.datasets.coco_results import read_results
+from edgebox.datasets.dataset import Dataset
+from edgebox.datasets.formats import Source, recognise
+from edgebox.datasets.image_table import with_image_files, with_sizes
+from edgebox.datasets.images import SUFFIXES, list_images
+from edgebox.datasets.json_file import JsonFile
+from edgebox.datasets.names import name_classes, read_class_names
+from edgebox.datasets.sources import list_files
+from edgebox.datasets.text import read_text_labels
+from edgebox.datasets.voc import read_voc, read_voc_results
+from edgebox.datasets.yolo import read_yolo, to_pixels
+from edgebox.errors import EdgeboxError, EdgeboxWarning
+from edgebox.files import StrPath
+
+Classes = StrPath | Sequence[str] | None
+
+
+def load(
+    truth: StrPath | Dataset,
+    detections: StrPath | Dataset,
+    *,
+    truth_format: str | None = None,
+    detections_format: str | None = None,
+    truth_box_format: str | None = None,
+    detections_box_format: str | None = None,
+    images: StrPath | None = None,
+    classes: Classes = None,
+) -> tuple[Dataset, Dataset]:
+    """Read whichever sides are paths, and `align` them. See `read_truth` for the arguments."""
+    if not isinstance(truth, Dataset):
+        truth = read_truth(
+            truth, format=truth_format, box_format=truth_box_format, images=images, classes=classes
+        )
+    if not isinstance(detections, Dataset):
+        detections = read_detections(
+            detections,
+            format=detections_format,
+            box_format=detections_box_format,
+            truth=truth,
+            classes=classes,
+        )
+    return align(truth, detections)
+
+
+def read_truth(
+    path: StrPath,
+    *,
+    format: str | None = None,
+    box_format: str | None = None,
+    images: StrPath | None = None,
+    classes: Classes = None,
+) -> Dataset:
+    """Read labelled boxes. The class table comes back in id order.
+
+    Args:
+        path: COCO JSON, a YOLO data.yaml, or a folder of VOC, YOLO or text labels.
+        format: coco, voc, yolo or text; recognised from the files by default.
+        box_format: xyxy, xywh or cxcywh, where the boxes depart from their format's own.
+        images: The images' folder. It gives sizes, and an image with no label file is background.
+        classes: Names for classes that the labels only number: a file, or the names from class 0 up.
+    """
+    side = _side("truth", path, box_format)
+    source = recognise(Path(path), format, side)
+    folder = None if images is None else Path(images)
+    names = _names(classes)
+    if source.format == "coco":
+        truth = with_sizes(_read(source, side, ()), folder)
+    elif not source.files:
+        split = data_yaml.read_split(source.path, folder)
+        truth = with_image_files(read_yolo(source.path, split.labels, side), split.images)
+        names = names or (split.names and (split.names, "its `names`")) or None
+    else:
+        files = list_images(folder) if folder else _images_beside(source)
+        truth = _read(source, side, names[0] if names else ())
+        truth = with_image_files(truth, files) if files else with_sizes(truth, None)
+    if truth.format == "yolo":
+        truth = to_pixels(truth, _needed_sizes(truth, truth))
+    return _named(truth, source, names)
+
+
+def read_detections(
+    path: StrPath,
+    *,
+    format: str | None = None,
+    box_format: str | None = None,
+    truth: Dataset | None = None,
+    images: StrPath | None = None,
+    classes: Classes = None,
+) -> Dataset:
+    """Read scored boxes; the arguments are those of `read_truth`.
+
+    YOLO detections are fractions of the image, so they take their sizes from `truth` or from `images`.
+    """
+    side = _side("detections", path, box_format)
+    source = recognise(Path(path), format, side)
+    names = _names(classes)
+    known = {*(names[0] if names else ()), *((truth and truth.class_names) or ())}
+    detections = _read(source, side, known)
+    if detections.format == "yolo":
+        sized = truth if images is None else with_image_files(detections, list_images(images))
+        sizes = _needed_sizes(detections, sized)
+        assert sized is not None
+        detections = to_pixels(detections, sizes[match_images(sized, detections)])
+    return _named(detections, source, names)
+
+
+def _side(name: Literal["truth", "detections"], path: object, box_format: str | None) -> Side:
+    if not isinstance(path, str | os.PathLike):
+        raise EdgeboxError(f"{name} must be a path or a Dataset, got {type(path).__name__}")
+    if box_format is not None and box_format not in BOX_FORMATS:
+        raise EdgeboxError(f"--{name}-box-format must be one of {', '.join(BOX_FORMATS)}, got {box_format!r}")
+    return Side(name, box_format)
+
+
+def _read(source: Source, side: Side, known: Collection[str]) -> Dataset:
+    if source.format == "coco":
+        file = JsonFile.read(source.path)
+        if file.is_list and not side.scored:
+            raise EdgeboxError(
+                f"{source.path} is a list, like COCO results, but truth is an object with `images` and "
+                "`annotations`; are --truth and --detections swapped?"
+            )
+        return (read_results if file.is_list else read_instances)(file, side)
+    if source.format == "yolo":
+        return read_yolo(source.path, source.files, side)
+    if source.format == "text":
+        return read_text_labels(source.path, source.files, side, known)
+    if side.box_format not in (None, "xyxy"):
+        raise EdgeboxError(
+            f"--{side.name}-box-format {side.box_format} cannot apply to VOC, which names its corners"
+        )
+    per_class = side.scored and source.files[0].suffix.lower() == ".txt"
+    return (read_voc_results if per_class else read_voc)(source.path, source.files, side)
+
+
+def _images_beside(source: Source) -> list[Path]:
+    """YOLO labels are useless without their images, which have a customary place."""
+    if source.format != "yolo" or not source.path.is_dir():
+        return []
+    return list_files(data_yaml.twin_folder(source.path, "labels", "images"), SUFFIXES)
+
+
+def _needed_sizes(labels: Dataset, sized: Dataset | None) -> NDArray[np.int64]:
+    if sized is None or sized.image_sizes is None:
+        raise EdgeboxError(
+            f"{labels.source} holds YOLO boxes, normalised to the image's size; pass --images DIR for the sizes"
+        )
+    return sized.image_sizes
+
+
+def _names(classes: Classes) -> tuple[Sequence[str], str] | None:
+    """The names, and what to call their origin in a message."""
+    if isinstance(classes, str | os.PathLike):
+        return read_class_names(classes), str(classes)
+    return None if classes is None else ([str(name) for name in classes], "`classes`")
+
+
+def _named(dataset: Dataset, source: Source, names: tuple[Sequence[str], str] | None) -> Dataset:
+    if names:
+        return name_classes(dataset, *names)
+    if source.format == "yolo" and source.path.is_dir():
+        for file in list_files(source.path, ["classes.txt"]):
+            if file.name.lower() == "classes.txt":  # labelImg leaves its class list among the labels.
+                try:
+                    return name_classes(dataset, read_class_names(file), str(file))
+                except EdgeboxError as error:
+                    warnings.warn(f"{error}; {file.name} is ignored", EdgeboxWarning, stacklevel=2)
+    return dataset

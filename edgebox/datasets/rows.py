@@ -1,0 +1,80 @@
+"""Boxes gathered from label files, each remembering its file and line."""
+
+from array import array
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from edgebox.datasets.boxes import Side, check_boxes, to_stored
+from edgebox.datasets.dataset import Dataset, id_order, is_integer
+from edgebox.datasets.images import image_key
+from edgebox.datasets.sources import place
+from edgebox.errors import EdgeboxError
+
+
+def tabulate(ids: Sequence[str]) -> tuple[tuple[str, ...], NDArray[np.int32]]:
+    """The distinct `ids` in id order, and each one's index in that table."""
+    distinct = list(set(ids))
+    table = tuple(distinct[index] for index in id_order(distinct))
+    position = {id_: index for index, id_ in enumerate(table)}
+    return table, np.fromiter(map(position.__getitem__, ids), np.int32, len(ids))
+
+
+def label_ids(files: Sequence[Path]) -> tuple[str, ...]:
+    """The image that each label file is for."""
+    owners: dict[str, Path] = {}
+    for file in files:
+        owner = owners.setdefault(image_key(file.stem), file)
+        if owner != file:
+            raise EdgeboxError(f"{owner} and {file} are labels for images of the same name; keep only one")
+    return tuple(owners)
+
+
+class Rows:
+    """What the VOC, YOLO and text readers fill. A row's numbers are its box, then its score if it has one."""
+
+    def __init__(self, files: Sequence[Path], side: Side) -> None:
+        self.files = files
+        self.side = side
+        self.labels: list[str] = []
+        self.difficult: list[int] = []  # Row numbers.
+        self._places = array("i")  # File index and line, in pairs.
+        self._numbers = array("d")
+
+    def add(self, file: int, line: int, label: str, numbers: Iterable[float]) -> None:
+        self._numbers.extend(numbers)
+        self._places.extend((file, line))
+        self.labels.append(label)
+
+    def where(self, row: int) -> str:
+        return place(self.files[self._places[2 * row]], self._places[2 * row + 1])
+
+    @property
+    def numbers(self) -> NDArray[np.float64]:
+        return np.array(self._numbers).reshape(-1, 4 + self.side.scored)
+
+    def dataset(self, source: Path, format: str, box_format: str, advice: str = "") -> Dataset:
+        """Check the rows and make them columns, with one image for each file."""
+        numbers = self.numbers
+        check_boxes(numbers[:, :4], box_format, self.where, advice)
+        scores = numbers[:, 4].copy() if self.side.scored else None
+        if scores is not None and not np.isfinite(scores).all():
+            raise EdgeboxError(f"{self.where(int(np.isfinite(scores).argmin()))}: the score is not finite")
+        class_ids, classes = tabulate(self.labels)
+        stored_format, boxes = to_stored(numbers[:, :4], box_format)
+        return Dataset(
+            source=str(source),
+            format=format,
+            image_ids=label_ids(self.files),
+            class_ids=class_ids,
+            class_names=None if all(map(is_integer, class_ids)) else class_ids,
+            box_format=stored_format,
+            written_as=box_format,
+            boxes=boxes,
+            images=np.array(self._places[::2], np.int32),
+            classes=classes,
+            scores=scores,
+            difficult=np.isin(np.arange(len(boxes)), self.difficult) if self.difficult else None,
+        )

@@ -1,0 +1,151 @@
+"""Pascal VOC: an XML file for each image, or the devkit's results file for each class."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from xml.parsers import expat
+
+import numpy as np
+
+from edgebox.datasets import limits
+from edgebox.datasets.boxes import Side
+from edgebox.datasets.dataset import Dataset
+from edgebox.datasets.lines import is_number
+from edgebox.datasets.rows import Rows, tabulate
+from edgebox.datasets.sources import place, quote, read_bytes
+from edgebox.datasets.text import gather
+from edgebox.errors import EdgeboxError
+
+RESULTS_FILE = re.compile(r"comp\d+_(?:.*_)?det_[^_]+_(.+)\.txt", re.IGNORECASE)
+_CORNERS = ("xmin", "ymin", "xmax", "ymax")
+_FLAGS = {"": False, "0": False, "false": False, "unspecified": False, "1": True, "true": True}
+
+
+@dataclass(slots=True)
+class _Element:
+    tag: str
+    line: int
+    pieces: list[str] = field(default_factory=list)
+    children: list["_Element"] = field(default_factory=list)
+
+    @property
+    def text(self) -> str:
+        return "".join(self.pieces).strip()
+
+    def all(self, *tags: str) -> list["_Element"]:
+        return [child for child in self.children if child.tag in tags]
+
+
+def _parse(path: Path) -> _Element:
+    """The root element. Expat is driven directly, for line numbers and to stop at any entity."""
+    parser = expat.ParserCreate()
+    stack = [_Element("", 0)]
+
+    def start(tag: str, _attributes: object) -> None:
+        if len(stack) > limits.NESTING:
+            where = place(path, parser.CurrentLineNumber)
+            raise EdgeboxError(f"{where}: nested deeper than the limit of {limits.NESTING} levels")
+        element = _Element(tag.lower(), parser.CurrentLineNumber)
+        stack[-1].children.append(element)
+        stack.append(element)
+
+    def entity(name: str, *_: object) -> None:
+        where = place(path, parser.CurrentLineNumber)
+        raise EdgeboxError(
+            f"{where}: XML entities such as {quote(name)} are never expanded; write plain values"
+        )
+
+    parser.buffer_text = True
+    parser.StartElementHandler = start
+    parser.EndElementHandler = lambda _: stack.pop()
+    parser.CharacterDataHandler = lambda text: stack[-1].pieces.append(text)
+    parser.EntityDeclHandler = parser.SkippedEntityHandler = entity
+    content = read_bytes(path, limits.XML_BYTES)
+    try:
+        parser.Parse(content, True)
+    except expat.ExpatError as error:
+        problem = expat.ErrorString(error.code)
+        raise EdgeboxError(f"{place(path, error.lineno)}: not valid XML: {problem}") from error
+    except EdgeboxError:
+        raise
+    except (LookupError, ValueError) as error:
+        raise EdgeboxError(f"{path}: {error}; save the file as UTF-8") from error
+    return stack[0].children[0]
+
+
+def _child(path: Path, parent: _Element, *tags: str) -> _Element:
+    found = parent.all(*tags)
+    if len(found) != 1:
+        raise EdgeboxError(
+            f"{place(path, parent.line)}: expected one <{tags[0]}> in <{parent.tag}>, got {len(found)}"
+        )
+    return found[0]
+
+
+def _number(path: Path, element: _Element) -> float:
+    try:
+        return float(element.text)
+    except ValueError:
+        where = place(path, element.line)
+        raise EdgeboxError(
+            f"{where}: expected a number in <{element.tag}>, got {quote(element.text)}"
+        ) from None
+
+
+def _size(root: _Element) -> list[int]:
+    """Height and width, or 0 for unknown: tools write 0 or nothing for an image they could not open."""
+    texts = {part.tag: part.text for size in root.all("size") for part in size.children}
+    sides = [float(text) if is_number(text := texts.get(tag, "")) else 0 for tag in ("height", "width")]
+    return [round(side) if 0 < side <= limits.COORDINATE else 0 for side in sides]
+
+
+def _add_object(rows: Rows, index: int, element: _Element) -> None:
+    path = rows.files[index]
+    name, box = _child(path, element, "name"), _child(path, element, "bndbox")
+    if not name.text:
+        raise EdgeboxError(f"{place(path, name.line)}: <name> is empty")
+    numbers = [_number(path, _child(path, box, corner)) for corner in _CORNERS]
+    if rows.side.scored:
+        numbers.append(_number(path, _child(path, element, "score", "confidence")))
+    for flag in element.all("difficult"):
+        if flag.text.lower() not in _FLAGS:
+            raise EdgeboxError(
+                f"{place(path, flag.line)}: expected 0 or 1 in <difficult>, got {quote(flag.text)}"
+            )
+        if _FLAGS[flag.text.lower()] and not rows.side.scored:
+            rows.difficult.append(len(rows.labels))
+    rows.add(index, box.line, name.text, numbers)
+
+
+def read_voc(source: Path, files: Sequence[Path], side: Side) -> Dataset:
+    rows, names, sizes = Rows(files, side), [], []
+    for index, path in enumerate(files):
+        root = _parse(path)
+        if root.tag != "annotation":
+            raise EdgeboxError(
+                f"{place(path, root.line)}: expected VOC's <annotation>, got {quote(root.tag)}"
+            )
+        names.append(next((name.text for name in root.all("filename")), "") or path.stem)
+        sizes.append(_size(root))
+        for element in root.all("object") + [e for group in root.all("objects") for e in group.all("object")]:
+            _add_object(rows, index, element)
+    dataset = rows.dataset(source, "voc", "xyxy")
+    return replace(dataset, file_names=tuple(names), image_sizes=np.array(sizes, np.int64))
+
+
+def read_voc_results(source: Path, files: Sequence[Path], side: Side) -> Dataset:
+    """Files such as comp4_det_test_cat.txt: text labels with the image and the class in each other's place."""
+    by_class = gather(files, side, "`image score xmin ymin xmax ymax`").dataset(source, "voc", "xyxy")
+    matches = [RESULTS_FILE.fullmatch(file.name) for file in files]
+    names, classes = tabulate(
+        [match[1] if match else file.stem for match, file in zip(matches, files, strict=True)]
+    )
+    return replace(
+        by_class,
+        image_ids=by_class.class_ids,
+        images=by_class.classes,
+        class_ids=names,
+        class_names=names,
+        classes=classes[by_class.images],
+    )
