@@ -1,0 +1,10 @@
+"""One entry for each shipped model: its function, signature and recorded cases."""
+
+from edgebox_tf.catalog import matching, overlap, yolo
+from edgebox_tf.catalog.entry import Entry
+
+__all__ = ["Entry", "entries"]
+
+
+def entries() -> dict[str, Entry]:
+    return {entry.name: entry for family in (overlap, yolo, matching) for entry in family.entries()}

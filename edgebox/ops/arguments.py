@@ -1,0 +1,78 @@
+"""Checks on the plain-number arguments of the masks and the loss, shared with the TensorFlow side."""
+
+import math
+import numbers
+from collections.abc import Sequence
+from typing import Any
+
+from edgebox.errors import EdgeboxError
+
+ImageSize = float | Sequence[float]
+GridSize = int | Sequence[int]
+Shape = Sequence[int | None]  # None is a size that TensorFlow does not know yet.
+
+MAX_GRID = 4096
+
+
+def _pair(value: Any) -> tuple[Any, ...]:
+    value = value.tolist() if hasattr(value, "tolist") else value
+    return tuple(value) if isinstance(value, list | tuple) else (value, value)
+
+
+def _is_whole(value: object) -> bool:
+    return isinstance(value, numbers.Integral) and not isinstance(value, bool)
+
+
+def check_image_size(image_size: ImageSize) -> tuple[float, float]:
+    """(height, width) in pixels."""
+    sides = _pair(image_size)
+    if len(sides) != 2 or not all(
+        isinstance(side, numbers.Real) and 0 < float(side) <= 1e9 for side in sides
+    ):
+        raise EdgeboxError(f"image_size is {image_size!r}; expected a positive number or (height, width)")
+    return float(sides[0]), float(sides[1])
+
+
+def check_grid(grid: GridSize) -> tuple[int, int]:
+    """(rows, columns)."""
+    sides = _pair(grid)
+    if len(sides) != 2 or not all(_is_whole(side) and 0 < side <= MAX_GRID for side in sides):
+        raise EdgeboxError(
+            f"grid is {grid!r}; expected a whole number from 1 to {MAX_GRID}, or (rows, columns)"
+        )
+    return int(sides[0]), int(sides[1])
+
+
+def check_weights(coord_weight: float, noobject_weight: float) -> tuple[float, float]:
+    for argument, weight in (("coord_weight", coord_weight), ("noobject_weight", noobject_weight)):
+        if not isinstance(weight, numbers.Real) or not 0 <= float(weight) < math.inf:
+            raise EdgeboxError(f"{argument} is {weight!r}; expected a finite number, 0 or more")
+    return float(coord_weight), float(noobject_weight)
+
+
+def check_prediction_cells(shape: Shape, boxes_per_cell: int) -> None:
+    """Check the `[rows, columns, C + 5B]` that follow the batch axis of `predictions`."""
+    if not _is_whole(boxes_per_cell) or boxes_per_cell < 1:
+        raise EdgeboxError(f"boxes_per_cell is {boxes_per_cell!r}; expected a whole number, 1 or more")
+    rows, columns, channels = shape
+    if rows == 0 or columns == 0:
+        raise EdgeboxError(f"predictions has a {rows}×{columns} grid; expected at least one cell")
+    if channels is not None and channels <= 5 * boxes_per_cell:
+        raise EdgeboxError(
+            f"predictions has {channels} channels; boxes_per_cell={boxes_per_cell} needs "
+            f"C + {5 * boxes_per_cell}, for C of 1 or more classes"
+        )
+
+
+def check_loss_shapes(predictions: Shape, labels: Shape, counts: Shape) -> None:
+    if len(predictions) != 4:
+        raise EdgeboxError(f"predictions has shape {list(predictions)}; expected [N, S, S, C + 5B]")
+    if len(labels) != 3 or labels[2] not in (5, None):
+        raise EdgeboxError(f"labels has shape {list(labels)}; expected [N, M, 5]: cx, cy, w, h, class")
+    if len(counts) != 1:
+        raise EdgeboxError(f"counts has shape {list(counts)}; expected [N], one count per image")
+    if len({predictions[0], labels[0], counts[0]} - {None}) > 1:
+        raise EdgeboxError(
+            f"predictions, labels and counts are for {predictions[0]}, {labels[0]} and {counts[0]} images; "
+            "expected the same number"
+        )

@@ -1,0 +1,47 @@
+"""Turning what users pass as arrays into what the models take."""
+
+import math
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from edgebox.errors import EdgeboxError
+
+MAX_VALUES = 2**31  # 8 GiB of float32.
+_FLOAT32 = np.dtype(np.float32)
+
+
+def as_numbers(argument: str, value: Any) -> NDArray[Any]:
+    """`value` as an array of real numbers, in the type it came in, so that tiles convert it piece by piece."""
+    try:
+        array = np.asarray(value)
+    except (ValueError, TypeError, RuntimeError) as error:
+        raise EdgeboxError(f"{argument} is not an array of numbers: {error}") from error
+    if array.dtype is not _FLOAT32 and not np.can_cast(array.dtype, _FLOAT32, "same_kind"):
+        raise EdgeboxError(f"{argument} holds {array.dtype.name} values; expected real numbers")
+    return array
+
+
+def as_boxes(argument: str, value: Any) -> NDArray[Any]:
+    """`[..., 4]`. An empty list is no boxes."""
+    boxes = as_numbers(argument, value)
+    if boxes.shape[-1:] == (4,):
+        return boxes
+    if boxes.shape == (0,):
+        return boxes.reshape(0, 4)
+    raise EdgeboxError(f"{argument} has shape {list(boxes.shape)}; expected [..., 4]")
+
+
+def float32(array: NDArray[Any]) -> NDArray[np.float32]:
+    return np.ascontiguousarray(array, _FLOAT32)
+
+
+def check_size(what: str, shape: tuple[int, ...]) -> None:
+    if math.prod(shape) > MAX_VALUES:
+        raise EdgeboxError(f"{what} would have shape {list(shape)}; the limit is {MAX_VALUES:,} values")
+
+
+def new_result(shape: tuple[int, ...]) -> NDArray[np.float32]:
+    check_size("the result", shape)
+    return np.empty(shape, _FLOAT32)

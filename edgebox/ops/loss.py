@@ -1,0 +1,156 @@
+"""The YOLO loss: check the inputs, then run the shipped model, a few images at a time in a large batch."""
+
+import math
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from edgebox.errors import EdgeboxError
+from edgebox.ops import tiles
+from edgebox.ops.arguments import (
+    ImageSize,
+    check_image_size,
+    check_loss_shapes,
+    check_prediction_cells,
+    check_weights,
+)
+from edgebox.ops.arrays import as_numbers, check_size, float32
+from edgebox.ops.results import YoloLoss
+from edgebox.ops.sessions import remembered, session_for
+from edgebox.ops.variants import BoxLoss, ClassMask, Convention, loss_model
+from edgebox.runtime import Session
+
+_TILE = 200_000  # Cells × (channels + label rows).
+_WORTH_SHARING = 100_000  # The same measure; a smaller batch is done before a second thread wakes.
+
+
+@remembered
+def _prepare(
+    cells: tuple[int, int, int],
+    image_size: ImageSize,
+    boxes_per_cell: int,
+    convention: Convention,
+    class_mask: ClassMask,
+    box_loss: BoxLoss,
+    coord_weight: float,
+    noobject_weight: float,
+    provider: str,
+) -> tuple[Session, dict[str, NDArray[Any]]]:
+    model = loss_model(convention, class_mask, box_loss)
+    check_prediction_cells(cells, boxes_per_cell)
+    settings = {
+        "image_size": np.array(check_image_size(image_size), np.float32),
+        "boxes_per_cell": np.zeros(boxes_per_cell, np.float32),
+        "weights": np.array(check_weights(coord_weight, noobject_weight), np.float32),
+    }
+    # With these fixed, the shape arithmetic folds away. N and M stay free: they change with every batch.
+    rows, columns, channels = cells
+    session = session_for(
+        model, provider, rows=rows, columns=columns, channels=channels, B=int(boxes_per_cell)
+    )
+    return session, settings
+
+
+def _check_counts(counts: NDArray[Any], rows: int) -> None:
+    wrong = ~np.isin(counts, range(rows + 1))
+    if wrong.any():
+        image = wrong.argmax()
+        raise EdgeboxError(
+            f"counts[{image}] is {counts[image]}; expected a whole number from 0 to {rows}, the rows of labels"
+        )
+
+
+def _check_classes(labels: NDArray[Any], counts: NDArray[Any], class_count: int) -> None:
+    real = np.arange(labels.shape[1]) < counts[:, np.newaxis]
+    wrong = np.argwhere(real & ~np.isin(labels[..., 4], range(class_count)))
+    if len(wrong):
+        image, row = wrong[0]
+        raise EdgeboxError(
+            f"labels[{image}, {row}] has class {labels[image, row, 4]:g}; expected a whole number from 0 to "
+            f"{class_count - 1}, as predictions has {class_count} class channels"
+        )
+
+
+def _run(
+    session: Session,
+    settings: dict[str, NDArray[Any]],
+    predictions: NDArray[Any],
+    labels: NDArray[Any],
+    counts: NDArray[np.int64],
+) -> list[NDArray[Any]]:
+    feeds = {"predictions": float32(predictions), "labels": float32(labels), "counts": counts, **settings}
+    return session.run_unchecked(feeds)
+
+
+def _terms(
+    session: Session,
+    settings: dict[str, NDArray[Any]],
+    predictions: NDArray[Any],
+    labels: NDArray[Any],
+    counts: NDArray[np.int64],
+) -> NDArray[np.float32]:
+    images, rows, columns, channels = predictions.shape
+    work = rows * columns * (channels + labels.shape[1])
+    if images * work <= _WORTH_SHARING or session.provider != "cpu":
+        return np.array(_run(session, settings, predictions, labels, counts))
+    check_size("one image's object masks", (rows, columns, labels.shape[1]))
+    parts = tiles.split(images, min(_TILE // work, math.ceil(images / tiles.thread_count())))
+    sums = np.empty((len(parts), len(YoloLoss._fields)))
+
+    def add_up(index: int) -> None:
+        part = parts[index]
+        used = labels[part, : counts[part].max()]  # Padding costs as much as labels do.
+        sums[index] = _run(session, settings, predictions[part], used, counts[part])
+        sums[index] *= len(used)
+
+    tiles.for_each_tile(add_up, range(len(parts)))
+    return float32(sums.sum(0) / images)
+
+
+def yolo_loss(
+    predictions: Any,
+    labels: Any,
+    counts: Any,
+    *,
+    image_size: ImageSize,
+    boxes_per_cell: int,
+    convention: Convention = "standard",
+    class_mask: ClassMask = "object",
+    box_loss: BoxLoss = "sse",
+    coord_weight: float = 5.0,
+    noobject_weight: float = 0.5,
+    provider: str = "cpu",
+) -> YoloLoss:
+    """The YOLO loss, summed over the objects and averaged over the images.
+
+    Args:
+        predictions: `[N, rows, columns, C + 5B]`: C class scores, B confidences, then B boxes
+            (x and y as fractions of the cell, width and height as fractions of the image).
+        labels: `[N, M, 5]`: cxcywh in pixels, then the class. Padding may hold anything.
+        counts: `[N]`: how many of each image's rows are real.
+        image_size: Pixels: one number, or (height, width).
+        boxes_per_cell: B.
+        convention: "standard", or "tensorflow-yolo" for the numbers of nilboy/tensorflow-yolo.
+        class_mask: Take the class term from every cell of the "object", or from its "response" cell.
+        box_loss: "sse" for squared errors, or "iou", "giou", "diou" or "ciou" for 1 - that value.
+        provider: Where to run. With GPU tensors, a class or count out of range gives NaN and not an error.
+
+    Returns:
+        `.coord`, `.object`, `.noobject`, `.classes` and `.total`, float32 scalars.
+    """
+    predictions, labels = as_numbers("predictions", predictions), as_numbers("labels", labels)
+    counts = as_numbers("counts", counts)
+    if labels.shape[1:] == (0,):
+        labels = labels.reshape(len(labels), 0, 5)
+    check_loss_shapes(predictions.shape, labels.shape, counts.shape)
+    options = (convention, class_mask, box_loss, coord_weight, noobject_weight, provider)
+    session, settings = _prepare(predictions.shape[1:], image_size, boxes_per_cell, *options)
+    if counts.dtype.kind == "f":
+        _check_counts(counts, labels.shape[1])
+    loss = YoloLoss(*_terms(session, settings, predictions, labels, np.ascontiguousarray(counts, np.int64)))
+    # The model answers a bad count or class with NaN, so good batches are spared a second check.
+    if math.isnan(loss.total):
+        _check_counts(counts, labels.shape[1])
+        _check_classes(labels, counts, predictions.shape[3] - 5 * boxes_per_cell)
+    return loss

@@ -1,0 +1,127 @@
+"""IoU, GIoU, DIoU and CIoU: check the boxes, then run the shipped model, tile by tile when they are many."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from edgebox.errors import EdgeboxError
+from edgebox.ops import tiles
+from edgebox.ops.arrays import as_boxes, float32, new_result
+from edgebox.ops.sessions import session_for
+from edgebox.ops.variants import BoxFormat, Measure, overlap_model
+from edgebox.runtime import Session
+
+_ALIGNED_TILE = 16_384  # Pairs.
+_MATRIX_TILE = 49_152
+_TILE_WIDTH = 1024
+_SHORT_ROW = 48  # Below this many columns, starting a row costs more than filling it.
+_SMALL_MATRIX = 256  # Below this many pairs, a run for each matrix of a batch costs more than its work.
+
+
+def _broadcast_shape(a: NDArray[Any], b: NDArray[Any], own_axes: int) -> tuple[int, ...]:
+    try:
+        return np.broadcast_shapes(a.shape[:-own_axes], b.shape[:-own_axes])
+    except ValueError:
+        hint = "; pass pairwise=True to compare every a with every b" if own_axes == 1 else ""
+        raise EdgeboxError(
+            f"a has shape {list(a.shape)} and b {list(b.shape)}; expected shapes that broadcast{hint}"
+        ) from None
+
+
+def _run(session: Session, a: NDArray[Any], b: NDArray[Any]) -> NDArray[np.float32]:
+    return session.run_unchecked({"a": float32(a), "b": float32(b)})[0]
+
+
+def _aligned(session: Session, a: NDArray[Any], b: NDArray[Any]) -> NDArray[np.float32]:
+    if a.shape != b.shape:
+        shape = (*_broadcast_shape(a, b, 1), 4)
+        a, b = np.broadcast_to(a, shape), np.broadcast_to(b, shape)
+    if a.size <= 4 * _ALIGNED_TILE or session.provider != "cpu":
+        return _run(session, a.reshape(-1, 4), b.reshape(-1, 4)).reshape(a.shape[:-1])
+    result = new_result(a.shape[:-1])
+
+    def fill(block: tuple[int | slice, ...]) -> None:
+        result[block].reshape(-1)[:] = _run(session, a[block].reshape(-1, 4), b[block].reshape(-1, 4))
+
+    tiles.for_each_tile(fill, tiles.blocks(result.shape, _ALIGNED_TILE))
+    return result
+
+
+def _matrix(session: Session, a: NDArray[Any], b: NDArray[Any]) -> NDArray[np.float32]:
+    if len(b) < _SHORT_ROW < len(a) // 4:
+        return np.ascontiguousarray(_run(session, b, a).T)  # Every measure is symmetric.
+    return _run(session, a, b)
+
+
+def _pairwise(
+    session: Session, a: NDArray[Any], b: NDArray[Any], batch: tuple[int, ...]
+) -> NDArray[np.float32]:
+    rows, columns = a.shape[-2], b.shape[-2]
+    result = new_result((*batch, rows, columns))
+    if not result.size:
+        return result
+    if batch:
+        a, b = np.broadcast_to(a, (*batch, rows, 4)), np.broadcast_to(b, (*batch, columns, 4))
+    if session.provider == "cpu":
+        across = tiles.split(columns, max(_TILE_WIDTH, _MATRIX_TILE // rows))
+        down = tiles.split(rows, _MATRIX_TILE * len(across) // columns)
+    else:
+        across = down = [slice(None)]
+
+    def fill(tile: tuple[tuple[int, ...], slice, slice]) -> None:
+        item, row, column = tile
+        result[item][row, column] = _matrix(session, a[item][row], b[item][column])
+
+    tiles.for_each_tile(
+        fill, [(item, row, column) for item in np.ndindex(batch) for row in down for column in across]
+    )
+    return result
+
+
+def _overlap(measure: Measure, a: Any, b: Any, box_format: BoxFormat, pairwise: bool, provider: str) -> Any:
+    session = session_for(overlap_model(measure, box_format, pairwise), provider)
+    a, b = as_boxes("a", a), as_boxes("b", b)
+    if not pairwise:
+        return _aligned(session, a, b)
+    if a.ndim == b.ndim == 2:
+        return _matrix(session, a, b) if len(a) * len(b) <= _MATRIX_TILE else _pairwise(session, a, b, ())
+    if a.ndim < 2 or b.ndim < 2:
+        raise EdgeboxError(
+            f"a has shape {list(a.shape)} and b {list(b.shape)}; pairwise=True expects [..., N, 4] and [..., M, 4]"
+        )
+    batch = _broadcast_shape(a, b, 2)
+    if a.shape[-2] * b.shape[-2] < _SMALL_MATRIX:
+        return _overlap(measure, a[..., np.newaxis, :], b[..., np.newaxis, :, :], box_format, False, provider)
+    return _pairwise(session, a, b, batch)
+
+
+def iou(a: Any, b: Any, *, box_format: BoxFormat, pairwise: bool = False, provider: str = "cpu") -> Any:
+    """Intersection over union, 0..1.
+
+    Args:
+        a: Boxes `[..., 4]` of any numeric type; `[..., N, 4]` when pairwise.
+        b: Boxes that broadcast with `a`; `[..., M, 4]` when pairwise.
+        box_format: "xyxy", "xywh" or "cxcywh". It has no default, as a wrong guess gives plausible numbers.
+        pairwise: Compare every box of `a` with every box of `b`.
+        provider: Where to run. GPU tensors come back as GPU tensors.
+
+    Returns:
+        float32 `[...]`, or `[..., N, M]` when pairwise.
+    """
+    return _overlap("iou", a, b, box_format, pairwise, provider)
+
+
+def giou(a: Any, b: Any, *, box_format: BoxFormat, pairwise: bool = False, provider: str = "cpu") -> Any:
+    """IoU less the empty share of the enclosing box, -1..1. The arguments are those of `iou`."""
+    return _overlap("giou", a, b, box_format, pairwise, provider)
+
+
+def diou(a: Any, b: Any, *, box_format: BoxFormat, pairwise: bool = False, provider: str = "cpu") -> Any:
+    """IoU less (centre distance / enclosing diagonal)², -1..1. The arguments are those of `iou`."""
+    return _overlap("diou", a, b, box_format, pairwise, provider)
+
+
+def ciou(a: Any, b: Any, *, box_format: BoxFormat, pairwise: bool = False, provider: str = "cpu") -> Any:
+    """DIoU less a term for unlike aspect ratios, -1.5..1. The arguments are those of `iou`."""
+    return _overlap("ciou", a, b, box_format, pairwise, provider)

@@ -1,0 +1,20 @@
+"""What the masks and the loss return: NumPy values from edgebox, tensors from edgebox_tf or a GPU."""
+
+from typing import Any, NamedTuple
+
+
+class YoloMasks(NamedTuple):
+    """float32 `[..., rows, columns]` each, holding 0 and 1."""
+
+    objects: Any  # Every cell that the box touches.
+    response: Any  # The one cell that holds its centre.
+
+
+class YoloLoss(NamedTuple):
+    """float32 scalars: each term weighted, summed over the objects and averaged over the images."""
+
+    coord: Any
+    object: Any
+    noobject: Any
+    classes: Any
+    total: Any
