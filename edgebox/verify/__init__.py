@@ -1,0 +1,20 @@
+"""Replaying recorded TensorFlow results on a device, and finding where two runs part."""
+
+from edgebox.verify.difference import Difference, Mismatch, Tolerance, difference
+from edgebox.verify.divergence import Divergence, Run, first_divergences
+from edgebox.verify.reference import Case, Reference, read_arrays, read_reference, reference_path
+
+__all__ = [
+    "Case",
+    "Difference",
+    "Divergence",
+    "Mismatch",
+    "Reference",
+    "Run",
+    "Tolerance",
+    "difference",
+    "first_divergences",
+    "read_arrays",
+    "read_reference",
+    "reference_path",
+]

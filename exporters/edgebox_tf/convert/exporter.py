@@ -1,0 +1,143 @@
+"""The one path from a TensorFlow function to a checked file: trace, translate, check, write."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import tensorflow as tf
+from numpy.typing import ArrayLike
+
+from edgebox.errors import CheckFailed, EdgeboxError
+from edgebox.files import StrPath
+from edgebox.verify import Tolerance
+from edgebox_tf.catalog.entry import Entry
+from edgebox_tf.convert import finish
+from edgebox_tf.convert.check import Check
+from edgebox_tf.convert.name_axes import name_axes
+from edgebox_tf.convert.probes import resized
+from edgebox_tf.convert.signature import Feeds, Input, as_feeds, fix_axes
+from edgebox_tf.convert.target import as_target
+from edgebox_tf.convert.trace import Traced, trace
+from edgebox_tf.convert.translate import freeze, translate
+
+OPSETS = range(13, 19)  # tf2onnx stops at 18.
+DEFAULT_OPSET = 17
+
+Sample = Mapping[str, ArrayLike] | Sequence[ArrayLike]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Exported:
+    """A model that was proved equal to TensorFlow, and written."""
+
+    path: Path
+    nodes: int
+    cases: int
+    max_abs_error: float
+
+
+def export(
+    function: Any,
+    inputs: "Sequence[tf.TensorSpec | str] | None",
+    path: StrPath,
+    *,
+    samples: Sequence[Sample] = (),
+    shapes: Mapping[str, int] | None = None,
+    opset: int = DEFAULT_OPSET,
+    atol: float = Tolerance.atol,
+    rtol: float = Tolerance.rtol,
+) -> Exported:
+    """Write `function` as an ONNX model with a reference beside it, once it is proved equal to TensorFlow.
+
+    Args:
+        function: A function of tensors, a `tf.function`, a Keras loss, metric or model, a SavedModel,
+            or the path of a saved one. It returns a tensor, a tuple or a dict.
+        inputs: A `tf.TensorSpec` or a string such as `"boxes:float32:N,4"` for each input.
+            None takes those that a model or a `tf.function` declares.
+        path: The .onnx file. It and its reference stay untouched unless every check passes.
+        samples: Inputs of your own, each by name or in order, checked besides the generated ones.
+        shapes: Sizes at which to fix dynamic axes, by name.
+        opset: 13 to 18.
+        atol: With `rtol`, a float passes within `atol + rtol * |TensorFlow's value|`.
+
+    Raises:
+        EdgeboxError: An argument is wrong, or `function` raised.
+        CheckFailed: An op does not convert, or the model differs. The message names the op and its line.
+    """
+    path, tolerance = Path(path), Tolerance(atol, rtol)
+    if path.suffix.lower() != ".onnx":
+        raise EdgeboxError(f"path must name an .onnx file; got {path}")
+    target = as_target(function, inputs, getattr(function, "__name__", path.stem))
+    traced = name_axes(trace(target.function, target.inputs, target.name))
+    if shapes:
+        traced = trace(target.function, fix_axes(traced.inputs, shapes), target.name)
+    if isinstance(samples, Mapping):
+        samples = [samples]
+    cases = {f"sample {n}": as_feeds(traced.inputs, each, f"sample {n}") for n, each in enumerate(samples, 1)}
+    metadata = {"edgebox.description": target.description}
+    return _export(traced, path, opset, tolerance, cases, metadata, generate=True)
+
+
+def export_entry(
+    entry: Entry,
+    folder: StrPath,
+    *,
+    shapes: Mapping[str, int] | None = None,
+    opset: int = DEFAULT_OPSET,
+    atol: float | None = None,
+    rtol: float | None = None,
+) -> Exported:
+    """Export a shipped graph. Its inputs have meaning, so it is checked on its own cases alone."""
+    shapes = shapes or {}
+    inputs = [Input(name, dtype, dims) for name, (dtype, dims) in entry.inputs.items()]
+    outputs = {
+        name: [shapes.get(dim, dim) if isinstance(dim, str) else dim for dim in dims]
+        for name, dims in entry.outputs.items()
+    }
+    traced = trace(entry.function, fix_axes(inputs, shapes), entry.name, outputs)
+    cases = {
+        name: feeds
+        for name, case in entry.cases().items()
+        if (feeds := resized(inputs, as_feeds(inputs, case, f"case {name}"), shapes)) is not None
+    }
+    tolerance = Tolerance(entry.atol if atol is None else atol, entry.rtol if rtol is None else rtol, True)
+    metadata = {"edgebox.description": entry.description, "edgebox.providers": ",".join(entry.providers)}
+    path = Path(folder) / f"{entry.name}.onnx"
+    return _export(traced, path, opset, tolerance, cases, {**metadata, **entry.metadata}, generate=False)
+
+
+def _export(
+    traced: Traced,
+    path: Path,
+    opset: int,
+    tolerance: Tolerance,
+    cases: Mapping[str, Feeds],
+    metadata: Mapping[str, str],
+    *,
+    generate: bool,
+) -> Exported:
+    if opset not in OPSETS:
+        raise EdgeboxError(f"opset must be {OPSETS[0]} to {OPSETS[-1]}; got {opset}")
+    limits = {"edgebox.atol": str(tolerance.atol), "edgebox.rtol": str(tolerance.rtol)}
+    with _naming(path):
+        frozen = freeze(traced)
+        model = translate(frozen, opset)
+        content = finish.serialise(model, path.stem, {**metadata, **limits})
+        check = Check(frozen, content, opset, tolerance)
+        check.given(cases)
+        if generate:
+            check.generated(cases)
+        reference = check.reference()
+    finish.write(path, content, reference)
+    nodes = sum(1 for _ in model.graph.all_nodes())
+    return Exported(path=path, nodes=nodes, cases=check.cases, max_abs_error=check.max_abs_error)
+
+
+@contextmanager
+def _naming(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except CheckFailed as error:
+        raise CheckFailed(f"{path.name} was not written: {error}") from None

@@ -1,0 +1,167 @@
+"""Whatever a user exports (a function, a Keras object, a SavedModel) as a function of tensors."""
+
+import inspect
+import os
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import keras
+import tensorflow as tf
+
+from edgebox.errors import EdgeboxError
+from edgebox_tf.convert.signature import Input, as_input
+from edgebox_tf.convert.source import explain
+
+_KERAS_TYPES = (keras.Loss, keras.Metric, keras.Layer)
+
+
+@dataclass(frozen=True)
+class Target:
+    name: str
+    function: Callable[..., Any]  # Takes the tensors in order.
+    inputs: list[Input]
+    description: str
+
+
+def as_target(thing: Any, specs: "Sequence[str | tf.TensorSpec] | None", name: str) -> Target:
+    """`specs` may be left out for something that declares its own inputs."""
+    if isinstance(specs, str | tf.TensorSpec):
+        specs = [specs]
+    try:
+        thing = _instance(thing)
+    except EdgeboxError:
+        raise
+    except Exception as error:
+        raise EdgeboxError(f"cannot load {name}: {explain(error)}") from error
+    function, declared = _adapt(thing, name)
+    if not (specs := specs or declared):
+        raise EdgeboxError(f"{name} does not declare its inputs; give each, as in --input boxes:float32:N,4")
+    inputs = [
+        as_input(spec, default) for spec, default in zip(specs, _names(function, len(specs)), strict=True)
+    ]
+    summary = inspect.getdoc(thing) if inspect.isroutine(getattr(thing, "python_function", thing)) else None
+    description = summary.partition("\n")[0] if summary else f"{name}, exported from TensorFlow"
+    if declared and all(spec.name for spec in declared):
+        inputs = _in_order(inputs, [spec.name for spec in declared])
+    if declared and len(declared) != len(inputs):
+        raise _wrong_signature(name, ", ".join(spec.name or "?" for spec in declared), inputs)
+    return Target(name, _bind(function, inputs, name), inputs, description)
+
+
+def _instance(thing: Any) -> Any:
+    if isinstance(thing, str | os.PathLike):
+        if not Path(thing).exists():
+            raise EdgeboxError(f"{thing} does not exist")
+        if Path(thing).is_dir():
+            return tf.saved_model.load(thing)
+        return keras.saving.load_model(thing, compile=False, safe_mode=True)
+    if isinstance(thing, type) and issubclass(thing, _KERAS_TYPES):
+        return thing()
+    return thing
+
+
+def _adapt(thing: Any, name: str) -> tuple[Callable[..., Any], list[tf.TensorSpec]]:
+    """The function to trace, and the inputs that `thing` declares, if any."""
+    if isinstance(thing, keras.Metric):
+        return _one_batch(thing), []
+    if isinstance(thing, keras.Model):
+        return _inference(thing)
+    if signatures := getattr(thing, "signatures", None):
+        return _serving(thing, signatures, name)
+    if not callable(thing):
+        raise EdgeboxError(
+            f"{name} is a {type(thing).__name__}; expected a function, a Keras loss, metric or model, "
+            "or a SavedModel with a signature"
+        )
+    declared = getattr(thing, "input_signature", None) or ()
+    return thing, list(declared) if all(isinstance(spec, tf.TensorSpec) for spec in declared) else []
+
+
+def _one_batch(metric: keras.Metric) -> Callable[..., Any]:
+    """The metric's value after one batch from a reset state. Its own state is neither read nor changed."""
+
+    def value(*tensors: tf.Tensor) -> Any:
+        with keras.StatelessScope():
+            metric.reset_state()
+            metric.update_state(*tensors)
+            return metric.result()
+
+    value.__signature__ = inspect.signature(metric.update_state)  # type: ignore[attr-defined]
+    return value
+
+
+def _inference(model: keras.Model) -> tuple[Callable[..., Any], list[tf.TensorSpec]]:
+    declared = getattr(model, "inputs", None) or []
+    structure = getattr(model, "_inputs_struct", None)
+
+    def outputs(*tensors: tf.Tensor) -> Any:
+        if structure is not None:
+            return model(keras.tree.pack_sequence_as(structure, list(tensors)), training=False)
+        return model(tensors[0] if len(tensors) == 1 else list(tensors), training=False)
+
+    # Names that Keras makes up count the layers created so far, so they differ between runs.
+    made_up = ("input_layer", "keras_tensor")
+    return outputs, [
+        tf.TensorSpec(each.shape, each.dtype, None if each.name.startswith(made_up) else each.name)
+        for each in declared
+    ]
+
+
+def _serving(saved: Any, signatures: Any, name: str) -> tuple[Callable[..., Any], list[tf.TensorSpec]]:
+    if "serving_default" not in signatures and len(signatures) > 1:
+        raise EdgeboxError(
+            f"{name} has the signatures {', '.join(signatures)} and no serving_default; "
+            "export a function that calls the one you want"
+        )
+    key = "serving_default" if "serving_default" in signatures else next(iter(signatures))
+    specs = dict(sorted(signatures[key].structured_input_signature[1].items()))
+
+    def outputs(*tensors: tf.Tensor) -> Any:
+        # Through `saved`, which owns the variables and must outlive the call.
+        return dict(sorted(saved.signatures[key](**dict(zip(specs, tensors, strict=True))).items()))
+
+    return outputs, [tf.TensorSpec(spec.shape, spec.dtype, key) for key, spec in specs.items()]
+
+
+def _names(function: Callable[..., Any], count: int) -> list[str]:
+    """A name for each input that has none: that of the parameter it goes to."""
+    parameters = inspect.signature(function).parameters.values()
+    names = [each.name for each in parameters if each.kind <= inspect.Parameter.POSITIONAL_OR_KEYWORD]
+    return [*names, *(f"input_{i}" if count > 1 else "input" for i in range(len(names), count))][:count]
+
+
+def _in_order(inputs: list[Input], names: list[str]) -> list[Input]:
+    by_name = {one.name: one for one in inputs}
+    return (
+        [by_name[name] for name in names] if sorted(names) == sorted(one.name for one in inputs) else inputs
+    )
+
+
+def _bind(function: Callable[..., Any], inputs: list[Input], name: str) -> Callable[..., Any]:
+    """Inputs that are all named after parameters go to those, in whatever order they were given."""
+    signature, names = inspect.signature(function), [one.name for one in inputs]
+    keywords = (inspect.Parameter.POSITIONAL_OR_KEYWORD, inspect.Parameter.KEYWORD_ONLY)
+    named = [each.name for each in signature.parameters.values() if each.kind in keywords]
+    by_name = set(names) <= set(named) and len(set(names)) == len(names)
+    try:
+        signature.bind(**dict.fromkeys(names)) if by_name else signature.bind(*names)
+    except TypeError:
+        shown = (str(each.replace(annotation=each.empty)) for each in signature.parameters.values())
+        raise _wrong_signature(name, ", ".join(shown), inputs) from None
+    if by_name:
+        return lambda *tensors: function(**dict(zip(names, tensors, strict=True)))
+    for given, parameter in zip(names, named, strict=False):
+        if given != parameter and given in named:
+            raise EdgeboxError(
+                f"input {given} would go to {name}'s parameter {parameter}; "
+                f"name every input after its parameter ({', '.join(named)})"
+            )
+    return function
+
+
+def _wrong_signature(name: str, parameters: str, inputs: list[Input]) -> EdgeboxError:
+    return EdgeboxError(
+        f"{name} takes ({parameters}), but the inputs are ({', '.join(i.name for i in inputs)})"
+    )

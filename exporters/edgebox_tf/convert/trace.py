@@ -1,0 +1,98 @@
+"""Tracing a function into a TensorFlow graph, and running that graph as it was written."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from edgebox.errors import EdgeboxError
+from edgebox_tf.convert.signature import Feeds, Input
+from edgebox_tf.convert.source import explain
+
+Dims = Sequence[int | str]
+
+
+@dataclass(frozen=True)
+class Traced:
+    function: Any  # A concrete function: tensors in input order -> a list in output order.
+    inputs: list[Input]
+    outputs: Mapping[str, Dims | None]  # With the dims that the caller vouches for, if any.
+
+    def __call__(self, feeds: Feeds) -> Feeds:
+        """TensorFlow's results. Raises `tf.errors.OpError` for inputs that it refuses."""
+        with as_written():
+            results = self.function(*(tf.constant(feeds[one.name]) for one in self.inputs))
+        return {name: np.asarray(value) for name, value in zip(self.outputs, results, strict=True)}
+
+
+@contextmanager
+def as_written() -> Iterator[None]:
+    """Keep TensorFlow from reordering arithmetic, which changes roundings, and from using a GPU."""
+    before = tf.config.optimizer.get_experimental_options().get("disable_meta_optimizer", False)
+    tf.config.optimizer.set_experimental_options({"disable_meta_optimizer": True})
+    try:
+        with tf.device("/cpu:0"):
+            yield
+    finally:
+        tf.config.optimizer.set_experimental_options({"disable_meta_optimizer": before})
+
+
+def trace(
+    function: Callable[..., Any], inputs: list[Input], name: str, outputs: Mapping[str, Dims] | None = None
+) -> Traced:
+    """Trace `function`. Where its `outputs` are given, they come in that order."""
+    names: list[str] = []
+    # Python's `if` and `for` on tensors work as they do under tf.function.
+    converted = tf.__internal__.autograph.tf_convert(function, tf.__internal__.autograph.control_status_ctx())
+
+    def flat(*tensors: tf.Tensor) -> list[tf.Tensor]:
+        named = _named_outputs(converted(*tensors), name)
+        if outputs and set(outputs) != set(named):
+            raise EdgeboxError(f"{name} returned {', '.join(named)}; expected {', '.join(outputs)}")
+        names[:] = outputs or named
+        return [named[output] for output in names]
+
+    try:
+        concrete = tf.function(flat, autograph=False).get_concrete_function(*(one.spec for one in inputs))
+    except EdgeboxError:
+        raise
+    except Exception as error:
+        raise EdgeboxError(f"{name}({', '.join(map(str, inputs))}) raised {explain(error)}") from error
+    everything = [one.name for one in inputs] + names
+    if repeated := next((each for each in everything if everything.count(each) > 1), None):
+        raise EdgeboxError(f"{name} has two inputs or outputs named {repeated}; each needs its own name")
+    return Traced(concrete, inputs, outputs or dict.fromkeys(names))
+
+
+def _named_outputs(result: Any, function: str) -> dict[str, tf.Tensor]:
+    named = {}
+    for path, value in _leaves(result, ()):
+        name = "_".join(map(str, path if path and isinstance(path[0], str) else ("output", *path)))
+        if (
+            not isinstance(value, tf.Tensor | tf.Variable)
+            or value.dtype.is_complex
+            or value.dtype == tf.string
+        ):
+            kind = f"a {value.dtype.name} tensor" if isinstance(value, tf.Tensor) else type(value).__name__
+            raise EdgeboxError(
+                f"{function} returned {kind} as {name}; expected a dense tensor of real numbers"
+            )
+        if name in named:
+            raise EdgeboxError(f"{function} returned two outputs that would both be named {name}")
+        named[name] = tf.convert_to_tensor(value)
+    if not named:
+        raise EdgeboxError(f"{function} returned no tensor")
+    return named
+
+
+def _leaves(result: Any, path: tuple[int | str, ...]) -> Iterator[tuple[tuple[int | str, ...], Any]]:
+    if hasattr(result, "_asdict"):
+        result = result._asdict()
+    if isinstance(result, Mapping | list | tuple):
+        for key, value in result.items() if isinstance(result, Mapping) else enumerate(result):
+            yield from _leaves(value, (*path, key))
+    else:
+        yield path, result

@@ -1,0 +1,139 @@
+"""From a traced graph to ONNX through tf2onnx, which only logs what it cannot convert."""
+
+import logging
+import re
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+import onnx
+import onnx_ir as ir
+import tensorflow as tf
+from tensorflow.python.framework.convert_to_constants import convert_variables_to_constants_v2
+from tf2onnx import optimizer, tfonnx
+
+from edgebox.errors import CheckFailed
+from edgebox_tf.convert.mends import HANDLERS
+from edgebox_tf.convert.source import brief, origins
+from edgebox_tf.convert.trace import Traced
+from edgebox_tf.passes import optimise
+
+_OPTIMISERS = {
+    "constants": optimizer.ConstFoldOptimizer,
+    "loops": optimizer.LoopOptimizer,
+    "identities": optimizer.IdentityOptimizer,
+    "einsum": optimizer.EinsumOptimizer,
+}
+# These undo the layout changes around convolutions. Elsewhere a transpose stays where it was written.
+_IMAGE_OPTIMISERS = {
+    "transposes": optimizer.TransposeOptimizer,
+    "pools": optimizer.GlobalPoolOptimizer,
+    "neighbours": optimizer.BackToBackOptimizer,
+}
+_IMAGE_OPS = {"Conv", "ConvTranspose", "MaxPool", "AveragePool", "Resize"}
+
+_RANDOM = re.compile("(Random|Multinomial|TruncatedNormal|ParameterizedTruncatedNormal)")
+_ASSIGNS = re.compile("Assign.*VariableOp|Resource(Scatter|Apply|StridedSliceAssign)")
+
+
+@dataclass(frozen=True)
+class Frozen:
+    """A traced graph with calls inlined and variables as constants. No arithmetic is rearranged."""
+
+    traced: Traced
+    function: Any
+
+    def describe(self, op_name: str) -> str:
+        """The op's type, and the line of the user's that made it."""
+        return str(dict(origins(self.traced.function.graph)).get(op_name, op_name))
+
+
+def freeze(traced: Traced) -> Frozen:
+    for _, origin in origins(traced.function.graph):
+        if _RANDOM.match(origin.op_type):
+            raise CheckFailed(f"{origin} is random, so no model can match it; pass the noise in as an input")
+        if _ASSIGNS.match(origin.op_type):
+            raise CheckFailed(f"{origin} changes a variable, and an ONNX model keeps nothing between runs")
+    function = convert_variables_to_constants_v2(
+        traced.function, lower_control_flow=False, aggressive_inlining=True
+    )
+    return Frozen(traced, function)
+
+
+def translate(frozen: Frozen, opset: int) -> ir.Model:
+    """The model of the traced function."""
+    outputs = frozen.traced.outputs
+    model = translate_tensors(frozen, dict(zip(outputs, frozen.function.outputs, strict=True)), opset)
+    for value, (name, dims) in zip(model.graph.outputs, outputs.items(), strict=True):
+        if dims is None:
+            if value.shape is None:
+                raise CheckFailed(f"the rank of output {name} is unknown; state it with tf.ensure_shape")
+            dims = [
+                dim if isinstance(dim, int) else dim.value or f"{name}_axis{axis}"
+                for axis, dim in enumerate(value.shape)
+            ]
+        value.shape = ir.Shape(dims)
+    return model
+
+
+def translate_tensors(frozen: Frozen, outputs: Mapping[str, Any], opset: int) -> ir.Model:
+    """A model whose outputs are these tensors of the frozen graph."""
+    with tf.Graph().as_default() as graph, tf.device("/cpu:0"), _complaints() as complaints:
+        tf.import_graph_def(frozen.function.graph.as_graph_def(add_shapes=True), name="")
+        converted = tfonnx.process_tf_graph(
+            graph,
+            continue_on_error=True,
+            opset=opset,
+            custom_op_handlers=HANDLERS,
+            input_names=[tensor.name for tensor in frozen.function.inputs],
+            output_names=[tensor.name for tensor in outputs.values()],
+        )
+        if obstacles := _obstacles(frozen, complaints):
+            raise CheckFailed("\n".join(obstacles))
+        images = any(node.type in _IMAGE_OPS for node in converted.get_nodes())
+        steps = _OPTIMISERS | (_IMAGE_OPTIMISERS if images else {})
+        proto: onnx.ModelProto = optimizer.optimize_graph(converted, False, steps).make_model("")
+    model = ir.from_proto(proto)
+    for value, one in zip(model.graph.inputs, frozen.traced.inputs, strict=True):
+        value.name, value.shape = one.name, ir.Shape(one.dims)
+    for value, (name, tensor) in zip(model.graph.outputs, outputs.items(), strict=True):
+        value.name, value.shape = name, None if tensor.shape.rank is None else ir.Shape(tensor.shape)
+    model.graph.opset_imports.clear()
+    model.graph.opset_imports[""] = opset
+    optimise(model)
+    return model
+
+
+class _Collector(logging.Handler):
+    def __init__(self) -> None:
+        super().__init__(logging.ERROR)
+        self.records: list[logging.LogRecord] = []
+
+    def emit(self, record: logging.LogRecord) -> None:
+        self.records.append(record)
+
+
+@contextmanager
+def _complaints() -> Iterator[list[logging.LogRecord]]:
+    """Collect tf2onnx's logged errors, and keep its log off the screen."""
+    logger, collector = logging.getLogger("tf2onnx"), _Collector()
+    before = logger.handlers, logger.propagate
+    logger.handlers, logger.propagate = [collector], False
+    try:
+        yield collector.records
+    finally:
+        logger.handlers, logger.propagate = before
+
+
+def _obstacles(frozen: Frozen, complaints: list[logging.LogRecord]) -> list[str]:
+    found = []
+    for record in complaints:
+        arguments: Any = record.args
+        if record.msg.startswith("Tensorflow op"):
+            found.append(f"{frozen.describe(arguments[0])} has no ONNX equivalent")
+        elif record.msg.startswith("Failed to convert") and record.exc_info:
+            found.append(
+                f"{frozen.describe(arguments[0])} does not convert: {brief(str(record.exc_info[1]))}"
+            )
+    return list(dict.fromkeys(found))

@@ -1,0 +1,33 @@
+"""Rewrites of a converted model, one to a file, each with its reason. A pass changes the model in place."""
+
+from collections.abc import Callable
+
+import onnx_ir as ir
+
+from edgebox_tf.passes.clip_floor import clip_floor
+from edgebox_tf.passes.drop_no_ops import drop_no_ops
+from edgebox_tf.passes.fuse_clip import fuse_clip
+from edgebox_tf.passes.infer_types import infer_types
+from edgebox_tf.passes.lower_atan import lower_atan
+from edgebox_tf.passes.tidy import tidy
+from edgebox_tf.passes.widen_shapes import widen_shapes
+
+__all__ = ["optimise"]
+
+_PIPELINE: tuple[Callable[[ir.Model], None], ...] = (
+    widen_shapes,
+    drop_no_ops,
+    fuse_clip,
+    clip_floor,
+    lower_atan,
+)
+
+
+def optimise(model: ir.Model) -> None:
+    """Run the pipeline. Each pass starts from a tidy model whose values have their types."""
+    for rewrite in _PIPELINE:
+        tidy(model)
+        infer_types(model)
+        rewrite(model)
+    tidy(model)
+    infer_types(model)
