@@ -1,0 +1,41 @@
+"""`edgebox score`."""
+
+from edgebox.cli import dataset_options, options, score_options
+
+
+def command(
+    truth: dataset_options.Truth,
+    detections: dataset_options.Detections,
+    protocol: score_options.ProtocolName = "coco",
+    iou: score_options.Iou = None,
+    max_detections: score_options.MaxDetections = None,
+    truth_format: dataset_options.TruthFormat = None,
+    detections_format: dataset_options.DetectionsFormat = None,
+    truth_box_format: dataset_options.TruthBoxFormat = None,
+    detections_box_format: dataset_options.DetectionsBoxFormat = None,
+    images: dataset_options.Images = None,
+    classes: dataset_options.Classes = None,
+    json: options.Json = False,
+) -> None:
+    """Compute mAP from files of truth and detections."""
+    from edgebox import datasets
+    from edgebox.evaluation import Matches, Protocol
+    from edgebox.report.score import print_score, score_json
+    from edgebox.report.terminal import print_json
+
+    rules = Protocol.of(protocol, iou, max_detections)
+    sides = datasets.load(
+        truth,
+        detections,
+        truth_format=truth_format,
+        detections_format=detections_format,
+        truth_box_format=truth_box_format,
+        detections_box_format=detections_box_format,
+        images=images,
+        classes=classes,
+    )
+    score = Matches(*sides, rules).score()
+    if json:
+        print_json({"passed": True, **score_json(score)})
+    else:
+        print_score(score)

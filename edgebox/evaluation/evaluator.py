@@ -1,0 +1,246 @@
+"""Scoring from arrays, one image at a time."""
+
+import warnings
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from edgebox.datasets.boxes import BOX_FORMATS, to_stored
+from edgebox.datasets.dataset import Dataset, id_order
+from edgebox.datasets.sources import some
+from edgebox.errors import EdgeboxError, EdgeboxWarning
+from edgebox.evaluation import evaluator_file
+from edgebox.evaluation import image_boxes as check
+from edgebox.evaluation.image_boxes import ImageBoxes
+from edgebox.evaluation.matches import Matches
+from edgebox.evaluation.protocols import Protocol
+from edgebox.evaluation.result import Score
+from edgebox.files import StrPath
+
+_NO_BOXES, _NO_CLASSES = np.zeros((0, 4)), np.zeros(0, np.int64)
+_NOTHING = ImageBoxes(_NO_BOXES, np.zeros(0), _NO_CLASSES, _NO_BOXES, _NO_CLASSES, None, None, None)
+_SMALL_IDS = 1 << 20  # Class ids below this are looked up in a table instead of sorted.
+
+
+class Evaluator:
+    """Collects each image's detections and truth, and scores them together.
+
+    The result does not depend on the order of the images or on how they were shared between evaluators:
+    equal scores rank by image id, then by their order within the image.
+
+    Args:
+        protocol: coco, voc or voc07.
+        box_format: xyxy, xywh or cxcywh, for the detections and the truth. COCO's sizes are in pixels.
+        iou: One IoU threshold in place of the protocol's.
+        max_detections: The cap for each image and class in place of the protocol's.
+        class_names: Names for the result: from class 0 up, or by class id.
+    """
+
+    def __init__(
+        self,
+        protocol: str = "coco",
+        *,
+        box_format: str,
+        iou: float | None = None,
+        max_detections: int | None = None,
+        class_names: Sequence[str] | Mapping[Any, str] | None = None,
+    ) -> None:
+        if box_format not in BOX_FORMATS:
+            raise EdgeboxError(f"box_format is {box_format!r}; expected one of {', '.join(BOX_FORMATS)}")
+        if isinstance(class_names, str):
+            raise EdgeboxError(f"class_names is {class_names!r}; expected a list or a dict of names")
+        self.protocol = Protocol.of(protocol, iou, max_detections)
+        self.box_format = box_format
+        names = () if class_names is None else class_names
+        named = names.items() if isinstance(names, Mapping) else enumerate(names)
+        self._names = {check.id_text("a key of class_names", id_): str(name) for id_, name in named}
+        self._images: dict[str, ImageBoxes] = {}
+
+    @property
+    def image_ids(self) -> list[str]:
+        """The images so far, in the order they came."""
+        return list(self._images)
+
+    def __contains__(self, image_id: int | str) -> bool:
+        return check.id_text("image_id", image_id) in self._images
+
+    def add(
+        self,
+        *,
+        image_id: int | str,
+        boxes: ArrayLike,
+        scores: ArrayLike,
+        classes: ArrayLike,
+        truth_boxes: ArrayLike,
+        truth_classes: ArrayLike,
+        truth_crowd: ArrayLike | None = None,
+        truth_area: ArrayLike | None = None,
+        truth_difficult: ArrayLike | None = None,
+    ) -> None:
+        """Add one image. The arrays are copied, and a refused image leaves the evaluator as it was.
+
+        Args:
+            image_id: An integer or a string, new to this evaluator. 7 and "7" are the same image.
+            boxes: [N, 4] detections. N may be 0.
+            scores: [N] finite numbers.
+            classes: [N] integers or strings.
+            truth_boxes: [M, 4]. M may be 0.
+            truth_classes: [M] integers or strings.
+            truth_crowd: [M] flags for COCO's crowd regions.
+            truth_area: [M] areas that decide small, medium and large; width × height by default.
+            truth_difficult: [M] flags for VOC's difficult objects. COCO counts them as any other.
+        """
+        key = check.id_text("image_id", image_id)
+        try:
+            found = check.boxes("boxes", boxes, self.box_format)
+            truth = check.boxes("truth_boxes", truth_boxes, self.box_format)
+            n, m = len(found), len(truth)
+            image = ImageBoxes(
+                found,
+                check.numbers("scores", scores, n),
+                check.classes("classes", classes, n),
+                truth,
+                check.classes("truth_classes", truth_classes, m),
+                None if truth_crowd is None else check.flags("truth_crowd", truth_crowd, m),
+                None if truth_area is None else check.numbers("truth_area", truth_area, m),
+                None if truth_difficult is None else check.flags("truth_difficult", truth_difficult, m),
+            )
+        except EdgeboxError as error:
+            raise EdgeboxError(f"image {key}: {error}") from None
+        if self._images.setdefault(key, image) is not image:
+            raise EdgeboxError(f"image {key} was added already; give all of an image's boxes in one call")
+
+    def merge(self, other: "Evaluator") -> None:
+        """Take in the images of `other`, which must have the same settings and no image in common."""
+        if not isinstance(other, Evaluator):
+            raise EdgeboxError(f"other is a {type(other).__name__}; expected an Evaluator")
+        for setting in ("protocol", "box_format"):
+            ours, theirs = getattr(self, setting), getattr(other, setting)
+            if ours != theirs:
+                raise EdgeboxError(f"cannot merge evaluators that differ in {setting}: {ours} and {theirs}")
+        if clashes := [id_ for id_, name in other._names.items() if self._names.get(id_, name) != name]:
+            raise EdgeboxError(f"cannot merge evaluators with different names for class {some(clashes)}")
+        if repeats := [id_ for id_ in other._images if id_ in self._images]:
+            raise EdgeboxError(f"cannot merge: both evaluators hold image {some(repeats)}")
+        self._names |= other._names
+        self._images |= other._images
+
+    def result(self) -> Score:
+        """The score of the images so far. More may be added afterwards."""
+        truth, detections = self.datasets()
+        labelled = np.bincount(truth.classes, minlength=len(truth.class_ids)).tolist()
+        pairs = zip(truth.class_ids, labelled, strict=True)
+        if strays := [id_ for id_, count in pairs if not count and id_ not in self._names]:
+            message = f"class {some(strays, 20)} is only in the detections, and stays out of the mean"
+            warnings.warn(message, EdgeboxWarning, stacklevel=2)
+        return Matches(truth, detections, self.protocol).score()
+
+    def datasets(self) -> tuple[Dataset, Dataset]:
+        """The truth and the detections so far, sharing their image and class tables."""
+        image_ids, (found, labelled), columns = self._columns()
+        class_ids, (classes, truth_classes) = _class_table(
+            self._names, columns["classes"], columns["truth_classes"]
+        )
+        names = tuple(self._names.get(id_, id_) for id_ in class_ids) if self._names else None
+
+        def dataset(boxes: NDArray[np.float64], counts: NDArray[np.int64], **more: Any) -> Dataset:
+            box_format, boxes = to_stored(boxes, self.box_format)
+            return Dataset(
+                source="the evaluator",
+                format="arrays",
+                image_ids=image_ids,
+                class_ids=class_ids,
+                class_names=names,
+                box_format=box_format,
+                boxes=boxes,
+                images=np.repeat(np.arange(len(counts), dtype=np.int32), counts),
+                **more,
+            )
+
+        truth = dataset(
+            columns["truth_boxes"],
+            labelled,
+            classes=truth_classes,
+            crowd=columns["truth_crowd"],
+            areas=columns["truth_area"],
+            difficult=columns["truth_difficult"],
+        )
+        return truth, dataset(columns["boxes"], found, classes=classes, scores=columns["scores"])
+
+    def save(self, path: StrPath) -> None:
+        """Write the settings and the images so far to one file, which is replaced whole or not at all."""
+        image_ids, counts, columns = self._columns()
+        index = evaluator_file.Index(
+            version=evaluator_file.VERSION,
+            protocol=self.protocol.name,
+            iou=self.protocol.iou,
+            max_detections=self.protocol.max_detections,
+            box_format=self.box_format,
+            class_names=self._names,
+            image_ids=list(image_ids),
+        )
+        evaluator_file.write(path, index, counts, columns)
+
+    @classmethod
+    def load(cls, path: StrPath) -> "Evaluator":
+        """Open what `save` wrote, to go on adding, to merge or to score."""
+        index, images = evaluator_file.read(path, ImageBoxes._fields)
+        try:
+            evaluator = cls(
+                index.protocol,
+                box_format=index.box_format,
+                iou=index.iou,
+                max_detections=index.max_detections,
+                class_names=index.class_names,
+            )
+            for image_id, arrays in zip(index.image_ids, images, strict=True):
+                evaluator.add(image_id=image_id, **arrays)
+        except EdgeboxError as error:
+            raise EdgeboxError(f"{path} is damaged: {error}") from None
+        return evaluator
+
+    def _columns(self) -> tuple[tuple[str, ...], list[NDArray[np.int64]], dict[str, NDArray[Any]]]:
+        """The image ids, each side's boxes per image, and each argument of `add` joined over the images."""
+        images = self._images.copy()
+        parts = dict(zip(ImageBoxes._fields, zip(_NOTHING, *images.values(), strict=True), strict=True))
+        found, labelled = (np.array(list(map(len, parts[name]))) for name in ("boxes", "truth_boxes"))
+        columns = {name: np.concatenate(part) for name, part in parts.items() if part[0] is not None}
+        truth = columns["truth_boxes"]
+        sizes = truth[:, 2:] - truth[:, :2] if self.box_format == "xyxy" else truth[:, 2:]
+        for name, filled in [
+            ("truth_crowd", np.zeros(len(truth), bool)),
+            ("truth_area", sizes[:, 0] * sizes[:, 1]),
+            ("truth_difficult", np.zeros(len(truth), bool)),
+        ]:
+            if given := [part for part in parts[name] if part is not None]:
+                filled[np.repeat([part is not None for part in parts[name]], labelled)] = np.concatenate(
+                    given
+                )
+            columns[name] = filled
+        return tuple(images), [found[1:], labelled[1:]], columns
+
+
+def _class_table(
+    names: Mapping[str, str], *sides: NDArray[Any]
+) -> tuple[tuple[str, ...], list[NDArray[np.int32]]]:
+    """Every named or used class id in order, and each side's classes as indices into those."""
+    distinct = [_distinct(side) for side in sides]
+    ids = list({*names, *(id_ for used, _, _ in distinct for id_ in used)})
+    position = {ids[row]: index for index, row in enumerate(id_order(ids))}
+    indices = []
+    for used, slots, codes in distinct:
+        table = np.zeros(slots.max(initial=0) + 1, np.int32)
+        table[slots] = [position[id_] for id_ in used]
+        indices.append(table[codes])
+    return tuple(position), indices
+
+
+def _distinct(classes: NDArray[Any]) -> tuple[list[str], NDArray[np.intp], NDArray[np.intp]]:
+    """The distinct ids as text, a small number for each, and each row's number."""
+    if classes.dtype.kind == "i" and 0 <= classes.min(initial=0) <= classes.max(initial=0) < _SMALL_IDS:
+        used = np.flatnonzero(np.bincount(classes))
+        return list(map(str, used.tolist())), used, classes
+    used, codes = np.unique(classes, return_inverse=True)
+    return list(map(str, used.tolist())), np.arange(len(used)), codes

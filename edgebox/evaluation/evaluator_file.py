@@ -1,0 +1,59 @@
+"""An evaluator on disk: an .npz of its images' arrays joined end to end, with a JSON index. No pickle."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import msgspec
+import numpy as np
+from numpy.typing import NDArray
+
+from edgebox.errors import EdgeboxError
+from edgebox.files import StrPath, atomic_write
+
+VERSION = 1
+
+
+class _Versioned(msgspec.Struct):
+    version: int
+
+
+class Index(_Versioned):
+    protocol: str
+    iou: float | None
+    max_detections: int | None
+    box_format: str
+    class_names: dict[str, str] | None
+    image_ids: list[str]
+
+
+def write(
+    path: StrPath, index: Index, counts: Sequence[NDArray[np.int64]], columns: Mapping[str, NDArray[Any]]
+) -> None:
+    """`counts` holds each image's number of detections, then each image's number of truths."""
+    header = {"evaluator": np.frombuffer(msgspec.json.encode(index), np.uint8), "counts": np.array(counts)}
+    arrays: dict[str, Any] = {**header, **columns}
+    with atomic_write(path) as file:
+        np.savez(file, **arrays)
+
+
+def read(path: StrPath, names: Sequence[str]) -> tuple[Index, Iterator[dict[str, NDArray[Any]]]]:
+    """The index, and each image's share of the named columns."""
+    from edgebox.verify.reference import read_arrays
+
+    arrays = read_arrays(path)
+    try:
+        text = arrays["evaluator"].tobytes()
+        version = msgspec.json.decode(text, type=_Versioned).version
+        if version <= VERSION:
+            index = msgspec.json.decode(text, type=Index)
+            ends = np.cumsum(arrays["counts"].reshape(2, len(index.image_ids)), axis=1)
+            # Checked in full by `Evaluator.add`.
+            columns = [np.split(arrays[name], ends[int(name.startswith("truth_"))])[:-1] for name in names]
+            return index, (dict(zip(names, image, strict=True)) for image in zip(*columns, strict=True))
+    except KeyError as error:
+        raise EdgeboxError(f"{path} is not a saved Evaluator: it lacks {error}") from None
+    except (ValueError, TypeError, IndexError, msgspec.DecodeError) as error:
+        raise EdgeboxError(f"{path} is not a saved Evaluator: {error}") from None
+    raise EdgeboxError(
+        f"{path} is a version {version} Evaluator and this edgebox reads up to {VERSION}: upgrade edgebox"
+    )

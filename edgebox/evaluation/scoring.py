@@ -1,0 +1,49 @@
+"""Scoring from files or loaded datasets."""
+
+from collections.abc import Sequence
+
+from edgebox import datasets
+from edgebox.datasets import Dataset
+from edgebox.evaluation.matches import Matches
+from edgebox.evaluation.protocols import Protocol
+from edgebox.evaluation.result import Score
+from edgebox.files import StrPath
+
+
+def score(
+    truth: StrPath | Dataset,
+    detections: StrPath | Dataset,
+    protocol: str = "coco",
+    *,
+    iou: float | None = None,
+    max_detections: int | None = None,
+    truth_format: str | None = None,
+    detections_format: str | None = None,
+    truth_box_format: str | None = None,
+    detections_box_format: str | None = None,
+    images: StrPath | None = None,
+    classes: StrPath | Sequence[str] | None = None,
+) -> Score:
+    """Score detections against the truth.
+
+    Args:
+        truth: A path in any format that `edgebox.datasets.load` reads, or a loaded dataset.
+        detections: The same.
+        protocol: coco, voc (every-point) or voc07 (11-point).
+        iou: One IoU threshold in place of the protocol's.
+        max_detections: The cap for each image and class in place of the protocol's.
+
+    The other arguments are those of `edgebox.datasets.load`.
+    """
+    rules = Protocol.of(protocol, iou, max_detections)
+    sides = datasets.load(
+        truth,
+        detections,
+        truth_format=truth_format,
+        detections_format=detections_format,
+        truth_box_format=truth_box_format,
+        detections_box_format=detections_box_format,
+        images=images,
+        classes=classes,
+    )
+    return Matches(*sides, rules).score()

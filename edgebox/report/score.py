@@ -1,0 +1,54 @@
+"""A score in the terminal and as JSON."""
+
+from dataclasses import asdict, fields
+from typing import Any
+
+from edgebox.evaluation import ClassScore, Score
+from edgebox.report.terminal import print_table, say
+
+_CLASS_KEYS = [field.name for field in fields(ClassScore) if field.name != "curve"]
+
+
+def figure(value: float | None) -> str:
+    return "-" if value is None else f"{value:.4f}"
+
+
+def score_json(score: Score) -> dict[str, Any]:
+    """The keys that `score`, `eval` and `merge` share."""
+    return {
+        "metrics": score.metrics,
+        "protocol": asdict(score.protocol),
+        "scored_on": "cpu",
+        "counts": {"images": score.images, "truths": score.truths, "detections": score.detections},
+        "formats": {"truth": score.truth_format, "detections": score.detections_format},
+        "classes": [{key: getattr(entry, key) for key in _CLASS_KEYS} for entry in score.classes],
+    }
+
+
+def print_score(score: Score) -> None:
+    """Print each class that has truth, then the summary, which so stays on the screen."""
+    _print_classes(score)
+    say(
+        f"{score.images:,} images, {score.truths:,} truth boxes ({score.truth_format}), "
+        f"{score.detections:,} detections ({score.detections_format})"
+    )
+    say(f"Scored on the CPU: {score.protocol}\n")
+    print_table(list(score.metrics), [[figure(value) for value in score.metrics.values()]], text_columns=0)
+
+
+def _print_classes(score: Score) -> None:
+    columns = {"AP": "ap", "AP50": "ap50"} if score.protocol.iou is None else {"AP": "ap"}
+    columns |= {"precision": "precision", "recall": "recall", "F1": "f1", "at score": "threshold"}
+    rows = [
+        [entry.name, f"{entry.truths:,}", f"{entry.detections:,}"]
+        + [figure(getattr(entry, key)) for key in columns.values()]
+        for entry in score.classes
+        if entry.truths
+    ]
+    if rows:
+        title = (
+            f"Precision and recall at IoU {score.protocol.thresholds[0]:g} and the score with the best F1\n"
+        )
+        print_table(["class", "truth", "found", *columns], rows, title=title)
+    if absent := len(score.classes) - len(rows):
+        say(f"Classes with no truth to find, left out of the mean: {absent:,}")

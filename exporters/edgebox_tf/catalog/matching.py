@@ -1,0 +1,78 @@
+"""The graphs that match detections to truth."""
+
+from collections.abc import Iterator
+from functools import partial
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from edgebox_tf.catalog.entry import Cases, Dims, Entry
+from edgebox_tf.graphs.matching import match_coco, match_voc
+
+_BOXES: dict[str, tuple[str, Dims]] = {"detections": ("float64", ("D", 4)), "truths": ("float64", ("G", 4))}
+_PAIRS: dict[str, tuple[str, Dims]] = {"pairs": ("int32", (2, "P")), "thresholds": ("float64", ("T",))}
+
+
+def _scene(
+    coco: bool, *, seed: int, images: int, truths: int, detections: int, grid: int, smallest: int = 1
+) -> dict[str, NDArray[Any]]:
+    """Boxes on a small grid, so that overlaps tie and land exactly on thresholds."""
+    rng = np.random.default_rng(seed)
+
+    def boxes(count: int) -> NDArray[np.float64]:
+        corner, size = rng.integers(0, grid, (count, 2)), rng.integers(smallest, smallest + grid, (count, 2))
+        return np.hstack([corner / 2, size if coco else corner / 2 + size])
+
+    together = rng.integers(0, images, (truths, 1)) == rng.integers(0, images, detections)
+    feeds: dict[str, NDArray[Any]] = {"detections": boxes(detections), "truths": boxes(truths)}
+    feeds["truth_crowd" if coco else "truth_difficult"] = rng.random(truths) < 0.15
+    if coco:
+        feeds["truth_in_range"] = rng.random((truths, 4)) < [1, 0.4, 0.4, 0.2]
+    feeds["pairs"] = np.array(np.nonzero(together), np.int32)
+    feeds["thresholds"] = np.linspace(0.5, 0.95, 10)
+    return feeds
+
+
+def _cases(coco: bool) -> Cases:
+    scene = partial(_scene, coco)
+    ordinary = scene(seed=0, images=12, truths=80, detections=400, grid=8, smallest=4)
+    return {
+        "ordinary": ordinary,
+        "ties": scene(seed=1, images=2, truths=13, detections=31, grid=2, smallest=3),
+        "degenerate": scene(seed=2, images=3, truths=17, detections=41, grid=3, smallest=0),
+        "odd": scene(seed=3, images=1, truths=3, detections=7, grid=4)
+        | {"thresholds": np.array([0.1, 0.3, 1.0])},
+        "apart": ordinary | {"detections": ordinary["detections"] + 100},
+        "empty": scene(seed=4, images=1, truths=0, detections=0, grid=1),
+    }
+
+
+def _outputs(ranges: int | str) -> dict[str, Dims]:
+    rows: dict[str, Dims] = {"detection": ("E",), "truth": ("E",), "overlap": ("E",)}
+    return rows | {"matched": ("E", ranges, "T"), "counted": ("E", ranges)}
+
+
+def entries() -> Iterator[Entry]:
+    yield Entry(
+        name="match_coco",
+        description="Detections matched to truth by COCO's rules, for every area range and threshold.",
+        function=match_coco,
+        inputs=_BOXES | {"truth_crowd": ("bool", ("G",)), "truth_in_range": ("bool", ("G", "A"))} | _PAIRS,
+        outputs=_outputs("A"),
+        cases=partial(_cases, coco=True),
+        atol=0.0,  # One bit of an overlap can move a box across a threshold.
+        providers=("cpu",),
+        metadata={"box_format": "xywh"},
+    )
+    yield Entry(
+        name="match_voc",
+        description="Detections matched to truth by the Pascal VOC devkit's rules, at every threshold.",
+        function=match_voc,
+        inputs=_BOXES | {"truth_difficult": ("bool", ("G",))} | _PAIRS,
+        outputs=_outputs(1),
+        cases=partial(_cases, coco=False),
+        atol=0.0,
+        providers=("cpu",),
+        metadata={"box_format": "xyxy"},
+    )
