@@ -1,7 +1,7 @@
 """Matching the detections' images and classes to the truth's."""
 
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from unicodedata import normalize
 
@@ -56,39 +56,42 @@ def _positions(keys: Sequence[str], table: Sequence[str]) -> NDArray[np.int32]:
     return np.array([position.get(key, _UNKNOWN) for key in keys], np.int32)
 
 
+def _image_matches(truth: Dataset, detections: Dataset) -> Iterator[NDArray[np.int32]]:
+    """The ways in which the two image tables may correspond, the likeliest first."""
+    if (detections.image_ids, detections.file_names) == (truth.image_ids, truth.file_names):
+        yield np.arange(len(truth.image_ids), dtype=np.int32)
+    per_image = detections.format in _FILE_PER_IMAGE
+    # Two COCO files number their images independently, so where both have file names, ids mean nothing.
+    if not per_image and not (detections.file_names and truth.file_names):
+        yield _positions(detections.image_ids, truth.image_ids)
+    names = detections.image_ids if per_image else detections.file_names or detections.image_ids
+    keys = [image_key(name) for name in names]
+    if truth.format in _FILE_PER_IMAGE:
+        yield _positions(keys, truth.image_ids)
+    if truth.file_names:
+        yield _positions(names, truth.file_names)
+        yield _positions(keys, [image_key(name) for name in truth.file_names])
+    if per_image:
+        yield _positions(names, truth.image_ids)
+
+
 def match_images(truth: Dataset, detections: Dataset) -> NDArray[np.int32]:
-    """Each image of the detections as an index into the truth's, by id or by file name, never by a mixture."""
-    # A label file or a scored box for an unknown image is an error; an idle row of a COCO table is not.
-    needed = np.bincount(detections.images, minlength=len(detections.image_ids)) > 0
-    ids, names = detections.image_ids, detections.file_names or detections.image_ids
-
-    def by_id() -> NDArray[np.int32]:
-        return _positions(ids, truth.image_ids)
-
-    def by_path() -> NDArray[np.int32]:
-        return _positions(names, truth.file_names or ())
-
-    def by_name() -> NDArray[np.int32]:
-        ours = ids if detections.format in _FILE_PER_IMAGE else names
-        theirs = truth.image_ids if truth.format in _FILE_PER_IMAGE else truth.file_names or ()
-        return _positions([image_key(name) for name in ours], [image_key(name) for name in theirs])
-
-    named = detections.format in _FILE_PER_IMAGE or detections.file_names is not None
-    ways = (by_name, by_path, by_id) if named else (by_id, by_path, by_name)
-    if named and detections.format not in _FILE_PER_IMAGE and truth.file_names:
-        ways = (by_path, by_name, by_id)[: 3 if names == truth.file_names else 2]
-    attempts = []
-    for way in ways:
-        attempts.append(way())
-        if (attempts[-1][needed] >= 0).all():
-            return attempts[-1]
-    best = max(attempts, key=lambda attempt: int((attempt[needed] >= 0).sum()))
-    unknown = [names[index] for index in np.flatnonzero(needed & (best < 0))]
-    known = some(truth.image_ids, 4) + (f" (files {some(truth.file_names, 4)})" if truth.file_names else "")
-    advice = "; if they are background, pass --images DIR" if truth.format in _FILE_PER_IMAGE else ""
+    """Each image of the detections as an index into the truth's: all by id, or all by file name."""
+    needed = np.zeros(len(detections.image_ids), np.bool_)  # An image with no detection may be unknown.
+    needed[detections.images] = True
+    unknown = needed
+    for match in _image_matches(truth, detections):
+        if (match[needed] >= 0).all():
+            return match
+        unknown = min(unknown, needed & (match < 0), key=np.count_nonzero)
+    names = detections.file_names or detections.image_ids
+    files = f", in the files {some(truth.file_names, 4)}" if truth.file_names else ""
+    background = truth.format in _FILE_PER_IMAGE and truth.image_folder is None
     raise EdgeboxError(
-        f"{detections.source} has detections for {len(unknown):,} of {needed.sum():,} images that the truth "
-        f"does not have: {some(unknown, 4)}. {truth.source} has {known}{advice}"
+        f"{detections.source} has detections for images that the truth does not have "
+        f"({unknown.sum():,} of {needed.sum():,}): {some((names[i] for i in np.flatnonzero(unknown)), 4)}. "
+        f"{truth.source} has {some(truth.image_ids, 4)}{files}"
+        + ("; if the others are background, pass --images DIR" if background else "")
     )
 
 
@@ -97,7 +100,7 @@ def _loose(name: str) -> str:
 
 
 def match_names(names: Sequence[str], truth: Dataset) -> NDArray[np.int32]:
-    """Each name's index in the truth's class table, or -1. Failing an exact match, case and `_` are ignored."""
+    """Each name's index among the truth's classes, or -1. Failing that, case and `_` are ignored."""
     table = truth.class_names or truth.class_ids
     # Roboflow repeats a class's name as an empty parent category, so classes with boxes come first.
     labelled = np.flatnonzero(np.bincount(truth.classes, minlength=len(table)))
@@ -146,14 +149,15 @@ def _judge_classes(
     if count - len(strays) < _LEAST_SHARED * min(count, len(truth.class_ids)):
         theirs = _labels(truth) if detections.class_names else truth.class_ids
         raise EdgeboxError(
-            f"the truth and the detections share hardly any classes ({count - len(strays)}): {truth.source} has "
-            f"{some(theirs)}, and {detections.source} has {some(labels[i] for i in np.flatnonzero(used))}"
+            f"the truth and the detections share hardly any classes ({count - len(strays)}): "
+            f"{truth.source} has {some(theirs)}, and "
+            f"{detections.source} has {some(labels[index] for index in np.flatnonzero(used))}"
             f"{_class_advice(truth, detections)}"
         )
     boxes = int((class_map[detections.classes] < 0).sum())
     warnings.warn(
-        f"{detections.source}: {boxes:,} of the detections are left out of the score, because the truth has no "
-        f"class {some((labels[index] for index in strays), 20)}",
+        f"{detections.source}: the truth has no class {some((labels[index] for index in strays), 20)}; "
+        f"detections left out of the score: {boxes:,}",
         EdgeboxWarning,
         stacklevel=3,
     )

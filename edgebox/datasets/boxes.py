@@ -38,8 +38,8 @@ def check_boxes(
         return EdgeboxError(f"{where(row)}: the box [{values}] {problem}")
 
     if not -limits.COORDINATE <= boxes.min() <= boxes.max() <= limits.COORDINATE:
-        bad = ~(np.abs(boxes) <= limits.COORDINATE).all(axis=1)
-        raise refuse(bad, f"needs finite coordinates of at most {limits.COORDINATE:,.0f}")
+        inside = np.abs(boxes).max(axis=1) <= limits.COORDINATE
+        raise refuse(~inside, f"needs finite coordinates of at most {limits.COORDINATE:,.0f}")
     left, top = (boxes[:, 0], boxes[:, 1]) if box_format == "xyxy" else (0, 0)
     bad = (boxes[:, 2] < left) | (boxes[:, 3] < top)
     if bad.any():

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Sequence
 from functools import partial
+from itertools import chain
 from typing import TypeVar
 
 import msgspec
@@ -64,9 +65,8 @@ def read_instances(file: JsonFile, side: Side) -> Dataset:
     names = [category.name for category in _in_order(document.categories, class_ids)]
 
     box_format = side.box_format or "xywh"
-    boxes = np.fromiter((value for r in records for value in r.bbox), np.float64, 4 * len(records)).reshape(
-        -1, 4
-    )
+    values = chain.from_iterable([r.bbox for r in records])
+    boxes = np.fromiter(values, np.float64, 4 * len(records)).reshape(-1, 4)
     check_boxes(boxes, box_format, where, other_formats(side, box_format))
     stored_format, boxes = to_stored(boxes, box_format)
     sizes = boxes[:, 2:] - boxes[:, :2] if stored_format == "xyxy" else boxes[:, 2:]
@@ -95,7 +95,8 @@ def check_scores(scores: NDArray[np.float64], where: Callable[[int], str]) -> ND
     finite = np.isfinite(scores)
     if not finite.all():
         raise EdgeboxError(
-            f"{where(int(finite.argmin()))}: a detection needs a finite `score`; are --truth and --detections swapped?"
+            f"{where(int(finite.argmin()))}: a detection needs a finite `score`; "
+            "are --truth and --detections swapped?"
         )
     return scores
 

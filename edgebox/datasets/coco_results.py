@@ -1,10 +1,12 @@
 """COCO results files: a list of detections, often millions long."""
 
-from collections.abc import Sequence
+from array import array
+from collections.abc import Iterable, Sequence
 from functools import partial
 
 import msgspec
 import numpy as np
+from numpy.typing import NDArray
 
 from edgebox.datasets.boxes import Side, check_boxes, other_formats, to_stored
 from edgebox.datasets.coco import Id, check_scores, id_text
@@ -14,6 +16,7 @@ from edgebox.datasets.rows import tabulate
 from edgebox.errors import EdgeboxError
 from edgebox.files import StrPath, atomic_write
 
+_DENSE_IDS = 1 << 22  # Ids within this span are indexed by a lookup table, with no sort.
 _WRITE_ROWS = 10_000
 
 
@@ -24,12 +27,105 @@ class _Result(msgspec.Struct, gc=False):
     score: float
 
 
+class _NumericResult(msgspec.Struct, gc=False):
+    """The usual record. With every value a float, each one takes the same bytes in MessagePack."""
+
+    image_id: float
+    category_id: float
+    bbox: tuple[float, float, float, float]
+    score: float
+
+
+# Where MessagePack puts each value of a _NumericResult: a tag byte, then a big-endian double.
+_DOUBLE = np.dtype([("tag", "u1"), ("value", ">f8")])
+_PACKED = np.dtype(
+    {
+        "names": _NumericResult.__struct_fields__,
+        "formats": [_DOUBLE, _DOUBLE, (_DOUBLE, 4), _DOUBLE],
+        "offsets": [10, 31, 46, 88],
+    }
+)
+_SHORTEST_RECORD = len('{"image_id":0,"category_id":0,"bbox":[0,0,0,0],"score":0}')
+_UNDECODABLE = (msgspec.DecodeError, UnicodeDecodeError, RecursionError)
+
+Table = tuple[tuple[str, ...], NDArray[np.int32]]  # Ids, and each row's index among them.
+Columns = tuple[Table, Table, NDArray[np.float64], NDArray[np.float64]]  # Images, classes, boxes, scores.
+
+
+def _numeric_columns(file: JsonFile) -> Columns | None:
+    """The columns, if every id is an integer and every number is written as one.
+
+    Reading attributes in Python costs more than decoding does. So msgspec encodes each piece again, as
+    fixed-width MessagePack, and NumPy reads the columns straight out of those bytes.
+    """
+    decode, encode = msgspec.json.Decoder(list[_NumericResult]).decode, msgspec.msgpack.Encoder().encode
+    most = file.size // _SHORTEST_RECORD  # Pages that are never written take no memory.
+    columns = [np.empty(most), np.empty(most), np.empty((most, 4)), np.empty(most)]
+    count = 0
+    try:
+        for records in map(decode, file.pieces()):
+            packed = encode(records)
+            rows = np.frombuffer(packed, _PACKED, offset=len(packed) - len(records) * _PACKED.itemsize)
+            for column, name in zip(columns, _NumericResult.__struct_fields__, strict=True):
+                column[count : count + len(rows)] = rows[name]["value"]
+            count += len(rows)
+    except _UNDECODABLE:
+        return None
+    image_ids, class_ids, boxes, scores = (column[:count] for column in columns)
+    images, classes = _integer_table(image_ids), _integer_table(class_ids)
+    return (images, classes, boxes, scores) if images and classes else None
+
+
+def _integer_table(values: NDArray[np.float64]) -> Table | None:
+    """None unless every value is an integer that a double holds exactly."""
+    if not len(values) or not -(2**53) < (low := int(values.min())) <= (high := int(values.max())) < 2**53:
+        return None
+    ids = values.astype(np.int64)
+    if not np.array_equal(ids, values):
+        return None
+    if high - low > _DENSE_IDS:
+        distinct = np.unique(ids)
+        return tuple(map(str, distinct.tolist())), np.searchsorted(distinct, ids).astype(np.int32)
+    ids -= low
+    index = np.zeros(high - low + 1, np.int32)
+    index[ids] = 1
+    distinct = np.flatnonzero(index)
+    index[distinct] = np.arange(len(distinct))
+    return tuple(map(str, (distinct + low).tolist())), index[ids]
+
+
+def _any_columns(batches: Iterable[list[_Result]]) -> Columns:
+    images: dict[Id, int] = {}
+    classes: dict[Id, int] = {}
+    image_rows, class_rows, boxes, scores = array("i"), array("i"), array("d"), array("d")
+    for records in batches:
+        image_rows.fromlist([images.setdefault(r.image_id, len(images)) for r in records])
+        class_rows.fromlist([classes.setdefault(r.category_id, len(classes)) for r in records])
+        boxes.fromlist([value for r in records for value in r.bbox])
+        scores.fromlist([r.score for r in records])
+
+    def table(seen: Iterable[Id], rows: Sequence[int]) -> Table:
+        ids, index = tabulate([id_text(value) for value in seen])
+        return ids, index[np.asarray(rows)]
+
+    return (
+        table(images, image_rows),
+        table(classes, class_rows),
+        np.asarray(boxes).reshape(-1, 4),
+        np.asarray(scores),
+    )
+
+
+def _columns(file: JsonFile) -> Columns:
+    decode = msgspec.json.Decoder(list[_Result], strict=False).decode
+    try:
+        return _numeric_columns(file) or _any_columns(map(decode, file.pieces()))
+    except _UNDECODABLE:  # A fault to locate, or a cut in the wrong place.
+        return _any_columns([file.decode(list[_Result])])
+
+
 def read_results(file: JsonFile, side: Side) -> Dataset:
-    records = file.decode(list[_Result])
-    image_ids, images = tabulate([id_text(r.image_id) for r in records])
-    class_ids, classes = tabulate([id_text(r.category_id) for r in records])
-    boxes = np.array([r.bbox for r in records], np.float64).reshape(-1, 4)
-    scores = np.array([r.score for r in records], np.float64)
+    (image_ids, images), (class_ids, classes), boxes, scores = _columns(file)
     box_format, where = side.box_format or "xywh", partial(file.where, None)
     check_boxes(boxes, box_format, where, other_formats(side, box_format))
     stored_format, boxes = to_stored(boxes, box_format)

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from edgebox.datasets import images, limits
+from edgebox.datasets.lines import list_labels
 from edgebox.datasets.names import yaml_names
 from edgebox.datasets.plain_yaml import read_yaml
 from edgebox.datasets.sources import list_files, read_text, some
@@ -36,8 +37,11 @@ def read_split(path: Path, image_folder: Path | None) -> Split:
             f"{path} describes keypoint labels (`kpt_shape`); only boxes and polygons are read"
         )
     names = yaml_names(path, document["names"]) if "names" in document else None
-    files = images.list_images(image_folder) if image_folder else _validation_images(path, document)
-    labels = _labels(files)
+    if image_folder is None:
+        files, labels = _validation(path, document)
+    else:
+        files = images.list_images(image_folder)
+        labels = _labels_of(image_folder) or _validation(path, document)[1]
     if not labels:
         raise EdgeboxError(
             f"{path}: found no label file for any image, such as {files[0]}; "
@@ -46,16 +50,23 @@ def read_split(path: Path, image_folder: Path | None) -> Split:
     return Split(files, labels, names)
 
 
-def _validation_images(path: Path, document: dict[str, object]) -> list[Path]:
-    entry = document.get("val") or document.get("valid")
-    entries = entry if isinstance(entry, list) else [entry]
-    root = document.get("path", "")
-    if not isinstance(root, str) or not all(isinstance(entry, str) for entry in entries):
-        raise EdgeboxError(f"{path}: expected `val`, the validation images' folder or a file that lists them")
-    found = [file for entry in entries for file in _expand(_locate(path, root, entry))]
-    if not found:
+def _validation(path: Path, document: dict[str, object]) -> tuple[list[Path], list[Path]]:
+    """The images that `val` leads to, and their label files."""
+    value, root = document.get("val") or document.get("valid"), document.get("path", "")
+    files: list[Path] = []
+    labels: list[Path] = []
+    for entry in value if isinstance(value, list) else [value]:
+        if not isinstance(root, str) or not isinstance(entry, str):
+            raise EdgeboxError(
+                f"{path}: expected `val`, the validation images' folder or a file that lists them"
+            )
+        target = _locate(path, root, entry)
+        found = _under(target) if target.is_dir() else _listed(target)
+        files += found[0]
+        labels += found[1]
+    if not files:
         raise EdgeboxError(f"{path}: `val` leads to no images")
-    return list(dict.fromkeys(found))
+    return list(dict.fromkeys(files)), list(dict.fromkeys(labels))
 
 
 def _locate(path: Path, root: str, entry: str) -> Path:
@@ -70,22 +81,27 @@ def _locate(path: Path, root: str, entry: str) -> Path:
     )
 
 
-def _expand(entry: Path) -> list[Path]:
-    if entry.is_dir():
-        folders = sorted(Path(folder) for folder, _, _ in os.walk(entry))
-        visible = [f for f in folders if not any(part[0] == "." for part in f.relative_to(entry).parts)]
-        return [file for folder in visible for file in list_files(folder, images.SUFFIXES)]
-    lines = map(str.strip, read_text(entry, limits.LABEL_FILE_BYTES).splitlines())
-    return [entry.parent / line.replace("\\", "/") for line in lines if line]
+def _labels_of(image_folder: Path) -> list[Path]:
+    return list_labels(twin_folder(image_folder, "images", "labels"), ".txt")
 
 
-def _labels(files: list[Path]) -> list[Path]:
-    keys: dict[Path, set[str]] = {}
-    for file in files:
-        keys.setdefault(file.parent, set()).add(images.image_key(file.name))
-    return [
+def _under(top: Path) -> tuple[list[Path], list[Path]]:
+    files, labels = [], []
+    for folder, subfolders, _ in os.walk(top):
+        subfolders[:] = sorted(name for name in subfolders if not name.startswith("."))
+        files += list_files(Path(folder), images.SUFFIXES)
+        labels += _labels_of(Path(folder))
+    return files, labels
+
+
+def _listed(listing: Path) -> tuple[list[Path], list[Path]]:
+    lines = map(str.strip, read_text(listing, limits.LABEL_FILE_BYTES).splitlines())
+    files = [listing.parent / line.replace("\\", "/") for line in lines if line]
+    wanted = {(file.parent, images.image_key(file.name)) for file in files}
+    labels = [
         label
-        for folder, wanted in keys.items()
-        for label in list_files(twin_folder(folder, "images", "labels"), [".txt"])
-        if images.image_key(label.stem) in wanted
+        for folder in dict.fromkeys(file.parent for file in files)
+        for label in _labels_of(folder)
+        if (folder, images.image_key(label.stem)) in wanted
     ]
+    return files, labels

@@ -1,7 +1,6 @@
 """Recognising which format a file or folder is in."""
 
 import os
-import re
 import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -10,12 +9,11 @@ from pathlib import Path
 
 from edgebox.datasets import plain_yaml, voc, yolo
 from edgebox.datasets.boxes import Side
-from edgebox.datasets.lines import read_rows
+from edgebox.datasets.lines import list_labels, read_rows
 from edgebox.datasets.sources import list_files, some
 from edgebox.errors import EdgeboxError, EdgeboxWarning
 
 FORMATS = ("coco", "voc", "yolo", "text")
-_NOT_LABELS = re.compile(r"(classes|readme(\..*)?|licen[cs]e)\.txt", re.IGNORECASE)
 _SAMPLE_ROWS = 1000
 
 
@@ -53,10 +51,6 @@ def _file(path: Path, format: str | None, side: Side) -> Source:
     return Source(format, path, [] if format == "coco" else [path])
 
 
-def _label_files(folder: Path, suffix: str) -> list[Path]:
-    return [file for file in list_files(folder, [suffix]) if not _NOT_LABELS.fullmatch(file.name)]
-
-
 def _subfolders(folder: Path) -> list[Path]:
     with os.scandir(folder) as entries:
         return sorted(
@@ -65,13 +59,13 @@ def _subfolders(folder: Path) -> list[Path]:
 
 
 def _folder(folder: Path, format: str | None, side: Side) -> Source:
-    xml = _label_files(folder, ".xml") if format in (None, "voc") else []
-    txt = _label_files(folder, ".txt") if format != "coco" and (format != "voc" or side.scored) else []
+    xml = list_labels(folder, ".xml") if format in (None, "voc") else []
+    txt = list_labels(folder, ".txt") if format != "coco" and (format != "voc" or side.scored) else []
     if xml and txt and format is None:
         raise EdgeboxError(f"{folder} holds both XML and text labels; {_ask(side)}")
     if not xml and not txt:
         return _without_labels(folder, format, side)
-    unread = [sub.name for sub in _subfolders(folder) if _label_files(sub, ".xml" if xml else ".txt")]
+    unread = [sub.name for sub in _subfolders(folder) if list_labels(sub, ".xml" if xml else ".txt")]
     if unread:
         warnings.warn(
             f"the subfolders of {folder} are not read: {some(unread)}", EdgeboxWarning, stacklevel=2
@@ -90,7 +84,7 @@ def _without_labels(folder: Path, format: str | None, side: Side) -> Source:
     if len(leads) == 1:
         return recognise(leads[0], format, side)
     held = sorted(entry.name for entry in folder.iterdir() if not entry.name.startswith("."))
-    if side.scored and not any(not _NOT_LABELS.fullmatch(name) for name in held):
+    if side.scored and all(name.lower().endswith(".txt") for name in held):
         return Source("text", folder, [])
     raise EdgeboxError(
         f"cannot find {format or 'the'} labels in {folder}, which holds {some(held)}; "
@@ -99,7 +93,7 @@ def _without_labels(folder: Path, format: str | None, side: Side) -> Source:
 
 
 def _text_format(path: Path, files: list[Path], side: Side) -> str:
-    """YOLO rows are a class number and fractions; text rows have a name or pixels. A few odd rows do not decide."""
+    """YOLO rows are a class number and fractions; text rows have a name or pixels. Most rows decide."""
     if side.scored and all(voc.RESULTS_FILE.fullmatch(file.name) for file in files):
         return "voc"
     votes = list(islice(chain.from_iterable(map(_votes, files)), _SAMPLE_ROWS))

@@ -102,7 +102,8 @@ def _header(path: Path, content: Bytes) -> Header:
         raise EdgeboxError(f"the image {path} is corrupt, or is not JPEG, PNG, WebP, TIFF, BMP or PPM")
     if header.height * header.width > limits.IMAGE_PIXELS:
         raise EdgeboxError(
-            f"the image {path} is {header.width:,}×{header.height:,}; the limit is {limits.IMAGE_PIXELS:,} pixels"
+            f"the image {path} is {header.width:,}×{header.height:,}; "
+            f"the limit is {limits.IMAGE_PIXELS:,} pixels"
         )
     return header
 

@@ -1,8 +1,10 @@
 """A JSON file decoded into typed records, with errors that name the line."""
 
 import codecs
+import os
 import re
-from dataclasses import dataclass
+from collections.abc import Iterator
+from functools import cached_property
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -10,26 +12,47 @@ import msgspec
 import numpy as np
 
 from edgebox.datasets import limits
-from edgebox.datasets.sources import decode, place, quote, read_bytes
+from edgebox.datasets.sources import decode, opened, place, quote, read_bytes
 from edgebox.errors import EdgeboxError
 
 T = TypeVar("T")
+_PIECE_BYTES = 1 << 18
+_CUT_WINDOW = 1 << 10
+_LIST = re.compile(rb"(?:\xef\xbb\xbf)?\s*\[")
+_CUT = re.compile(rb"\}[ \t\r\n]*,[ \t\r\n]*\{")
 _RECORD_PATH = re.compile(r"`\$(?:\.(\w+))?\[(\d+)\]")
 _BYTE = re.compile(r" \(byte (\d+)\)")
 
 
-@dataclass(frozen=True)
 class JsonFile:
-    path: Path
-    content: bytes
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        with opened(path, limits.JSON_BYTES) as file:
+            self.is_list = _LIST.match(file.read(_PIECE_BYTES)) is not None
+            self.size = file.seek(0, os.SEEK_END)
 
-    @classmethod
-    def read(cls, path: Path) -> "JsonFile":
-        return cls(path, read_bytes(path, limits.JSON_BYTES).removeprefix(codecs.BOM_UTF8))
+    @cached_property
+    def content(self) -> bytes:
+        return read_bytes(self.path, limits.JSON_BYTES).removeprefix(codecs.BOM_UTF8)
 
-    @property
-    def is_list(self) -> bool:
-        return re.match(rb"\s*\[", self.content) is not None
+    def pieces(self) -> Iterator[bytes]:
+        """A list of objects as shorter lists, each small enough to be decoded within the processor's cache.
+
+        A cut is made at `}, {`. One that falls inside a string or a nested value leaves a piece that is not
+        valid JSON, so if every piece decodes, together they hold exactly the file's items.
+        """
+        with opened(self.path, limits.JSON_BYTES) as file:
+            block = file.read(_PIECE_BYTES).removeprefix(codecs.BOM_UTF8)
+            held: list[bytes | memoryview] = []
+            while block:
+                cut = _CUT.search(block, max(len(block) - _CUT_WINDOW, 0)) or _CUT.search(block)
+                if cut:
+                    yield b"".join([*held, memoryview(block)[: cut.start()], b"}]"])
+                    held = [b"[{", block[cut.end() :]]
+                else:
+                    held.append(block)
+                block = file.read(_PIECE_BYTES)
+            yield b"".join(held)
 
     def decode(self, kind: type[T]) -> T:
         """The whole file as `kind`; numbers may be written as strings."""

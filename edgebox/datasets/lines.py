@@ -6,9 +6,10 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from edgebox.datasets import limits
-from edgebox.datasets.sources import place, quote, read_text
+from edgebox.datasets.sources import list_files, place, quote, read_text
 from edgebox.errors import EdgeboxError
 
+_STRAY = re.compile(r"(classes|labels|readme(\..*)?|licen[cs]e|train|val|valid|test)\.txt", re.IGNORECASE)
 _PUNCTUATION = re.compile(r'[,;"]')
 # Only columns in the order that the readers expect: any other header is refused as a malformed row.
 _SCORE = r"(?: (?:score|conf|confidence))?"
@@ -17,6 +18,22 @@ _HEADER = re.compile(
     rf"| (?:cx cy|x_center y_center) (?:w h|width height){_SCORE})",
     re.IGNORECASE,
 )
+
+
+def list_labels(folder: Path, suffix: str) -> list[Path]:
+    """The label files in `folder`, less the notes and class lists that tools leave among them."""
+    return [
+        file for file in list_files(folder, [suffix]) if not _STRAY.fullmatch(file.name) or _has_box(file)
+    ]
+
+
+def _has_box(path: Path) -> bool:
+    """An image may be called license.jpg."""
+    try:
+        _, fields = next(read_rows(path), (0, []))
+    except EdgeboxError:
+        return False
+    return len(fields) >= 5 and all(map(is_number, fields[-4:]))
 
 
 def read_rows(path: Path) -> Iterator[tuple[int, list[str]]]:

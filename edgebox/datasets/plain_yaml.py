@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from edgebox.datasets import limits
-from edgebox.datasets.sources import place, read_text
+from edgebox.datasets.sources import place, quote, read_text
 from edgebox.errors import EdgeboxError
 
 SUFFIXES = (".yaml", ".yml")
@@ -17,11 +17,13 @@ def read_yaml(path: Path) -> dict[str, object]:
         depth = 0
         for event in yaml.parse(text, yaml.BaseLoader):
             depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(event, yaml.CollectionEndEvent)
-            where = place(path, event.start_mark.line + 1)
+            where = place(path, event.start_mark.line + 1 if event.start_mark else 1)
             if depth > limits.NESTING:
                 raise EdgeboxError(f"{where}: nested deeper than the limit of {limits.NESTING} levels")
-            if getattr(event, "tag", None):
-                raise EdgeboxError(f"{where}: YAML tags such as {event.tag} are not read; write plain values")
+            if tag := getattr(event, "tag", None):
+                raise EdgeboxError(
+                    f"{where}: YAML tags such as {quote(tag)} are not read; write plain values"
+                )
         # BaseLoader also keeps a class called `no` or `007` as it is written.
         document = yaml.load(text, yaml.BaseLoader)
     except yaml.MarkedYAMLError as error:

@@ -129,7 +129,7 @@ def _side(name: Literal["truth", "detections"], path: object, box_format: str | 
 
 def _read(source: Source, side: Side, known: Collection[str]) -> Dataset:
     if source.format == "coco":
-        file = JsonFile.read(source.path)
+        file = JsonFile(source.path)
         if file.is_list and not side.scored:
             raise EdgeboxError(
                 f"{source.path} is a list, like COCO results, but truth is an object with `images` and "
@@ -141,9 +141,7 @@ def _read(source: Source, side: Side, known: Collection[str]) -> Dataset:
     if source.format == "text":
         return read_text_labels(source.path, source.files, side, known)
     if side.box_format not in (None, "xyxy"):
-        raise EdgeboxError(
-            f"--{side.name}-box-format {side.box_format} cannot apply to VOC, which names its corners"
-        )
+        raise EdgeboxError(f"--{side.name}-box-format {side.box_format} cannot apply: VOC names its corners")
     per_class = side.scored and source.files[0].suffix.lower() == ".txt"
     return (read_voc_results if per_class else read_voc)(source.path, source.files, side)
 

@@ -14,7 +14,7 @@ Bytes = bytes | mmap.mmap
 
 
 @contextmanager
-def _opened(path: Path, limit: int) -> Iterator[BinaryIO]:
+def opened(path: Path, limit: int) -> Iterator[BinaryIO]:
     """A regular file of at most `limit` bytes. A pipe or a device could block, or never end."""
     try:
         status = path.stat()
@@ -31,14 +31,14 @@ def _opened(path: Path, limit: int) -> Iterator[BinaryIO]:
 
 
 def read_bytes(path: Path, limit: int) -> bytes:
-    with _opened(path, limit) as file:
+    with opened(path, limit) as file:
         return file.read()
 
 
 @contextmanager
 def mapped(path: Path, limit: int) -> Iterator[Bytes]:
     """The file's content, fetched from the disk only where it is looked at."""
-    with _opened(path, limit) as file:
+    with opened(path, limit) as file:
         if not file.read(1):
             yield b""
             return

@@ -60,8 +60,8 @@ def _refuse_extra_numbers(rows: Rows, known: Collection[str]) -> None:
             continue
         if not is_integer(last) or name in labels or name in known or is_number(name.rpartition(" ")[2]):
             raise EdgeboxError(
-                f"{rows.where(rows.labels.index(label))}: the row has more than {4 + rows.side.scored} numbers "
-                f"after its name; if {quote(label)} is one class name, list it in --classes FILE"
+                f"{rows.where(rows.labels.index(label))}: the row has more than {4 + rows.side.scored} "
+                f"numbers; if {quote(label)} is one class name, list it in --classes FILE"
             )
 
 

@@ -135,7 +135,7 @@ def read_voc(source: Path, files: Sequence[Path], side: Side) -> Dataset:
 
 
 def read_voc_results(source: Path, files: Sequence[Path], side: Side) -> Dataset:
-    """Files such as comp4_det_test_cat.txt: text labels with the image and the class in each other's place."""
+    """Files such as comp4_det_test_cat.txt: text labels with the image and the class changing places."""
     by_class = gather(files, side, "`image score xmin ymin xmax ymax`").dataset(source, "voc", "xyxy")
     matches = [RESULTS_FILE.fullmatch(file.name) for file in files]
     names, classes = tabulate(

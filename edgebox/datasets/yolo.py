@@ -74,7 +74,8 @@ def _refuse_pixels(rows: Rows) -> None:
         row = int(outside.argmax())
         raise EdgeboxError(
             f"{rows.where(row)}: YOLO coordinates are normalised to 0..1, but this box is "
-            f"[{', '.join(f'{value:g}' for value in boxes[row])}]; for pixels, pass --{rows.side.name}-format text"
+            f"[{', '.join(f'{value:g}' for value in boxes[row])}]; "
+            f"for pixels, pass --{rows.side.name}-format text"
         )
 
 
