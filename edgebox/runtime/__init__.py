@@ -3,9 +3,10 @@
 from edgebox.runtime.placement import Node, Placement, PlacementError
 from edgebox.runtime.providers import NotApplicable, ProviderUnavailable, meant_for, short_name
 from edgebox.runtime.providers import require as require_provider
-from edgebox.runtime.session import Session, is_device_tensor
+from edgebox.runtime.session import Session
 from edgebox.runtime.settings import Range, SessionSettings
 from edgebox.runtime.signature import TensorInfo
+from edgebox.runtime.tensors import is_device_tensor
 
 __all__ = [
     "Node",

@@ -1,10 +1,19 @@
 """Where ONNX Runtime put a model's nodes, and whether that is the provider that was asked for."""
 
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from edgebox.errors import CheckFailed
+from edgebox.runtime.binding import core
+from edgebox.runtime.providers import short_name
+
+if TYPE_CHECKING:
+    import onnx
+
+# Older runtimes show placement only in the profile of a run.
+RUNTIME_LISTS_NODES = hasattr(core.InferenceSession, "get_provider_graph_assignment_info")
 
 _NAMED = 5  # Nodes named in a one-line summary.
 
@@ -42,7 +51,7 @@ class Placement:
         return "; ".join(parts)
 
     def __str__(self) -> str:
-        return ", ".join(f"{provider} {count}" for provider, count in self.counts.items()) or "no nodes"
+        return ", ".join(f"{provider} {count}" for provider, count in self.counts.items())
 
 
 def _some(names: list[str]) -> str:
@@ -61,3 +70,39 @@ class PlacementError(CheckFailed):
             f"{self.model} does not stay on {self.placement.provider}: {self.placement.problem}."
             " To accept that, pass --allow-fallback (allow_fallback=True in Python)"
         )
+
+
+def assigned_nodes(native: Any) -> list[Node]:
+    """The nodes that a session gave to each provider. The copy nodes that it added are not among them."""
+    return [
+        Node(short_name(part.ep_name), node.op_type, node.name)
+        for part in native.get_provider_graph_assignment_info()
+        for node in part.get_nodes()
+    ]
+
+
+def judge(provider: str, placed: Sequence[Node], model: "onnx.GraphProto") -> Placement:
+    """Sort the nodes that left `provider` into tensor work and shape arithmetic."""
+    from edgebox.runtime import graph
+
+    names = {node.name for node in graph.nodes(model)} - {""}
+    # Names are optional. Nameless nodes are matched by operator, each at most once.
+    harmless = Counter((node.op_type, node.name) for node in graph.shape_arithmetic(model))
+    computing = [node for node in placed if node.op_type not in graph.COPY_OPERATORS]
+    shape_nodes: list[Node] = []
+    fallback_nodes: list[Node] = []
+    for node in computing:
+        if node.provider != provider:
+            key = (node.op_type, node.name if node.name in names else "")
+            harmless[key] -= 1
+            (shape_nodes if harmless[key] >= 0 else fallback_nodes).append(node)
+    counts = Counter({provider: 0})
+    counts.update(node.provider for node in computing)
+    return Placement(
+        provider=provider,
+        counts=dict(counts),
+        fallback_nodes=tuple(fallback_nodes),
+        shape_nodes=tuple(shape_nodes),
+        copies=graph.copied_tensors(model)
+        or tuple(node.name for node in placed if node.op_type in graph.COPY_OPERATORS),
+    )

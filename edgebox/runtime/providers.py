@@ -2,9 +2,8 @@
 
 from collections.abc import Mapping
 
-import onnxruntime as ort
-
 from edgebox.errors import EdgeboxError
+from edgebox.runtime.binding import VERSION, core
 
 CPU, CUDA, TENSORRT = "cpu", "cuda", "tensorrt"
 _SUFFIX = "ExecutionProvider"
@@ -35,7 +34,7 @@ def short_name(provider: str) -> str:
 
 def installed() -> dict[str, str]:
     """Short name -> full name of what this ONNX Runtime was built with, whether or not it works."""
-    return {short_name(name): name for name in ort.get_available_providers()}
+    return {short_name(name): name for name in core.get_available_providers()}
 
 
 def meant_for(metadata: Mapping[str, str], provider: str) -> bool:
@@ -44,6 +43,11 @@ def meant_for(metadata: Mapping[str, str], provider: str) -> bool:
     provider = short_name(provider)
     # A list cannot foresee every provider, so the others are open to any model that is not CPU-only.
     return not listed or provider in listed or (provider not in _FULL_NAMES and listed != {CPU})
+
+
+def check_meant_for(model: str, metadata: Mapping[str, str], provider: str) -> None:
+    if not meant_for(metadata, provider):
+        raise NotApplicable(f"{model} is meant for {metadata['edgebox.providers']}, not for {provider}")
 
 
 def require(provider: str) -> str:
@@ -56,7 +60,19 @@ def require(provider: str) -> str:
     elif name != CPU and name not in installed():
         raise ProviderUnavailable(
             provider,
-            f"ONNX Runtime {ort.__version__} here has only {', '.join(installed())}",
+            f"ONNX Runtime {VERSION} here has only {', '.join(installed())}",
             "check the spelling, or install a build of ONNX Runtime that has this provider",
         )
     return name
+
+
+def device_id(provider: str, options: Mapping[str, str]) -> int | None:
+    """The GPU that a session with these options uses. None unless the provider is one of NVIDIA's."""
+    if provider not in (CUDA, TENSORRT):
+        return None
+    from edgebox.runtime import nvidia
+
+    chosen, count = options.get("device_id", "0"), len(nvidia.gpus())
+    if not chosen.isdecimal() or int(chosen) >= count:
+        raise EdgeboxError(f"device_id is {chosen}, but the GPUs here are numbered 0 to {count - 1}")
+    return int(chosen)

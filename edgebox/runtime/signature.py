@@ -1,6 +1,7 @@
 """A model's inputs and outputs, and checking what is fed to them."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -27,11 +28,22 @@ class TensorInfo(NamedTuple):
     def __str__(self) -> str:
         return f"{self.name} {self.dtype} {format_dims(self.dims)}"
 
+    def fixed(self, sizes: Mapping[str, int]) -> "TensorInfo":
+        """The same tensor with the axes in `sizes` at those sizes."""
+        return self._replace(
+            dims=tuple(sizes.get(axis, axis) if isinstance(axis, str) else axis for axis in self.dims)
+        )
+
+    def shape(self, sizes: Mapping[str, int]) -> tuple[int, ...]:
+        """A shape that fits: each dynamic axis at its size in `sizes`, or else at 1."""
+        return tuple(axis if isinstance(axis, int) else 1 for axis in self.fixed(sizes).dims)
+
 
 def format_dims(dims: Iterable[int | str | None]) -> str:
     return "[" + ", ".join("?" if size is None else str(size) for size in dims) + "]"
 
 
+@cache
 def numpy_dtype(onnx_type: str) -> np.dtype[Any]:
     """The dtype of ONNX Runtime's `tensor(float)` and the like."""
     element = onnx_type.removeprefix("tensor(").removesuffix(")")
@@ -83,9 +95,21 @@ def as_array(tensor: TensorInfo, value: object) -> NDArray[Any]:
     return converted if tensor.dtype.kind == "f" or np.array_equal(converted, array) else array
 
 
-def check_dtype(tensor: TensorInfo, dtype: np.dtype[Any]) -> None:
-    if dtype != tensor.dtype and tensor.dtype != object:
-        raise EdgeboxError(f"input {tensor.name} is {dtype}, but the model takes {tensor.dtype}")
+def layout(value: Any) -> tuple[tuple[int, ...], np.dtype[Any]]:
+    """The shape and dtype of an array or of a native value."""
+    if isinstance(value, np.ndarray):
+        return value.shape, value.dtype
+    return tuple(value.shape()), numpy_dtype(value.data_type())
+
+
+def check_values(inputs: Sequence[TensorInfo], values: Mapping[str, Any]) -> dict[str, int]:
+    """Raise unless each value has its input's dtype and shape. Returns the sizes of the named axes."""
+    shapes = {}
+    for tensor in inputs:
+        shapes[tensor.name], dtype = layout(values[tensor.name])
+        if dtype != tensor.dtype and tensor.dtype != object:
+            raise EdgeboxError(f"input {tensor.name} is {dtype}, but the model takes {tensor.dtype}")
+    return axis_sizes(inputs, shapes)
 
 
 def axis_sizes(inputs: Iterable[TensorInfo], shapes: Mapping[str, Sequence[int]]) -> dict[str, int]:
