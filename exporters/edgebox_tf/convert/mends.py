@@ -166,3 +166,13 @@ def reshape(op: Op, x: str, shape: str) -> str:
     if op.graph.opset < 14 or (source.is_const() and 0 not in source.get_tensor_value(as_list=False)):
         return op("Reshape", x, op.int64(shape))
     return op("Reshape", x, op.int64(shape), allowzero=1)
+
+
+@mends("TopKV2")
+def top_k(op: Op, x: str, k: str) -> tuple[str, str]:
+    """tf2onnx sorts every type as float32, which makes ties of close doubles and of large integers."""
+    wide = op.type in (TensorProto.DOUBLE, TensorProto.INT32, TensorProto.INT64)
+    keys = x if wide else op("Cast", x, to=TensorProto.FLOAT)
+    count = op("Unsqueeze", op.int64(k), _axes(0))
+    values, indices = op.graph.make_node("TopK", [keys, count], output_count=2).output
+    return op("Cast", values, to=op.type), op("Cast", indices, to=op.graph.get_dtype(op.node.output[1]))
