@@ -1,20 +1,152 @@
 """`edgebox export`: the only command that needs TensorFlow."""
 
+import os
+import sys
+from collections.abc import Callable
+from contextlib import redirect_stdout
+from functools import partial
+from importlib.util import find_spec
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from edgebox.cli.options import Json
+from edgebox.errors import CheckFailed, EdgeboxError
+
+if TYPE_CHECKING:
+    from edgebox_tf.convert import Exported
+
+Targets = Annotated[
+    list[str] | None,
+    typer.Argument(
+        metavar="[NAME|FILE.py:FUNC|FILE.keras|SAVED_MODEL]...",
+        help="Shipped graphs by name, or your own; every shipped graph by default.",
+    ),
+]
+Out = Annotated[Path, typer.Option(metavar="DIR", help="Where each model and its reference go.")]
+Inputs = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--input",
+        metavar="NAME:DTYPE:DIMS",
+        help="An input of your function, such as boxes:float32:N,4. A word is a dynamic axis. Repeat for each.",
+    ),
+]
+Samples = Annotated[
+    list[Path] | None,
+    typer.Option("--sample", metavar="FILE.npz", help="Your own inputs to check on, by name. May repeat."),
+]
+Shapes = Annotated[
+    list[str] | None, typer.Option("--shape", metavar="AXIS=SIZE", help="Fix a dynamic axis. May repeat.")
+]
+Opset = Annotated[int | None, typer.Option(metavar="N", help="The ONNX opset, 13 to 18; 17 by default.")]
+Atol = Annotated[
+    float | None, typer.Option(metavar="X", help="Absolute tolerance; 1e-5 for your own graphs.")
+]
+Rtol = Annotated[
+    float | None, typer.Option(metavar="X", help="Relative tolerance; 1e-4 for your own graphs.")
+]
+
 
 def command(
-    names: Annotated[list[str] | None, typer.Argument(metavar="[NAME]...")] = None,
+    targets: Targets = None,
     *,
-    out: Annotated[Path, typer.Option(metavar="DIR", help="Where the models and references go.")],
+    out: Out,
+    inputs: Inputs = None,
+    samples: Samples = None,
+    shapes: Shapes = None,
+    opset: Opset = None,
+    atol: Atol = None,
+    rtol: Rtol = None,
+    json: Json = False,
 ) -> None:
-    """Export TensorFlow graphs to ONNX, each checked against TensorFlow before it is written."""
-    from edgebox.report.export import print_exports
+    """Export TensorFlow graphs to ONNX. A model is written only once it is proved equal to TensorFlow."""
+    from edgebox.report import terminal
+    from edgebox.report.export import as_json, print_exports
+
+    given = {"shapes": _sizes(shapes or []), "opset": opset, "atol": atol, "rtol": rtol}
+    options = {name: value for name, value in given.items() if value is not None}
+    _start_tensorflow()
+    outcomes: dict[str, Exported | CheckFailed] = {}
+    jobs = _jobs(targets or [], out, inputs, samples or [], options)
+    # What the user's code prints is not part of the result.
+    with terminal.progress("exporting", len(jobs)) as advance, redirect_stdout(sys.stderr):
+        for name, job in jobs.items():
+            try:
+                outcomes[name] = job()
+            except CheckFailed as error:
+                outcomes[name] = error
+            advance()
+    if json:
+        terminal.print_json(as_json(outcomes))
+    else:
+        print_exports(outcomes)
+    if failures := [str(outcome) for outcome in outcomes.values() if isinstance(outcome, CheckFailed)]:
+        raise CheckFailed("\n".join(failures))
+
+
+def _sizes(texts: list[str]) -> dict[str, int]:
+    sizes = {}
+    for text in (part for each in texts for part in each.split(",")):
+        axis, _, size = map(str.strip, text.partition("="))
+        if not size.isdecimal() or axis in sizes:
+            raise EdgeboxError(f"--shape {text}: expected one size for each axis, such as N=8400")
+        sizes[axis] = int(size)
+    return sizes
+
+
+def _start_tensorflow() -> None:
+    """Import TensorFlow without its banners, unless the user has asked for its log."""
+    if missing := [name for name in ("tensorflow", "tf2onnx") if find_spec(name) is None]:
+        raise EdgeboxError(
+            f"exporting needs {' and '.join(missing)}. Install the export extra, on Python 3.11 or later: "
+            'pip install ".[export]" in a checkout of edgebox, or pip install "edgebox[export] @ git+URL"'
+        )
+    os.environ["KERAS_BACKEND"] = "tensorflow"
+    if os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3") != "3":
+        return
+    # The first lines come from C++ before it reads that variable.
+    screen = os.dup(2)
+    try:
+        with Path(os.devnull).open("w") as nowhere:
+            os.dup2(nowhere.fileno(), 2)
+        import edgebox_tf.convert  # noqa: F401
+    except ImportError as error:
+        raise EdgeboxError(f"TensorFlow does not load ({error}); reinstall the export extra") from error
+    finally:
+        os.dup2(screen, 2)
+        os.close(screen)
+    import logging
+
+    for name in ("tensorflow", "absl"):
+        logging.getLogger(name).setLevel(logging.ERROR)
+
+
+def _jobs(
+    targets: list[str], out: Path, inputs: list[str] | None, samples: list[Path], options: dict[str, Any]
+) -> dict[str, Callable[[], "Exported"]]:
+    """Each export by its model's name. Every target is found before anything is written."""
+    from edgebox.verify import read_arrays
     from edgebox_tf.catalog import entries
-    from edgebox_tf.convert import export_entry
+    from edgebox_tf.convert import export, export_entry
+    from edgebox_tf.convert.load import load
 
     catalog = entries()
-    print_exports([export_entry(catalog[name], out) for name in names or catalog])
+    arrays = [read_arrays(path) for path in samples]
+    jobs: dict[str, Callable[[], Exported]] = {}
+    for target in dict.fromkeys(targets or catalog):
+        if target in catalog:
+            if inputs or samples:
+                raise EdgeboxError(
+                    f"--input and --sample are for FILE.py:FUNC; {target} is shipped with its own"
+                )
+            name, job = target, partial(export_entry, catalog[target], out, **options)
+        else:
+            with redirect_stdout(sys.stderr):
+                name, thing = load(target, catalog)
+            job = partial(export, thing, inputs, out / f"{name}.onnx", samples=arrays, **options)
+        if name in jobs:
+            raise EdgeboxError(f"two targets would both be written to {out / name}.onnx")
+        jobs[name] = job
+    return jobs

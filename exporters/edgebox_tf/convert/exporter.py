@@ -11,11 +11,13 @@ from numpy.typing import ArrayLike
 
 from edgebox.errors import CheckFailed, EdgeboxError
 from edgebox.files import StrPath
+from edgebox.runtime import meant_for
 from edgebox.verify import Tolerance
 from edgebox_tf.catalog.entry import Entry
 from edgebox_tf.convert import finish
 from edgebox_tf.convert.check import Check
 from edgebox_tf.convert.name_axes import name_axes
+from edgebox_tf.convert.portability import Concern, concerns
 from edgebox_tf.convert.probes import resized
 from edgebox_tf.convert.signature import Feeds, Input, as_feeds, fix_axes
 from edgebox_tf.convert.target import as_target
@@ -36,6 +38,7 @@ class Exported:
     nodes: int
     cases: int
     max_abs_error: float
+    portability: tuple[Concern, ...]
 
 
 def export(
@@ -132,7 +135,13 @@ def _export(
         reference = check.reference()
     finish.write(path, content, reference)
     nodes = sum(1 for _ in model.graph.all_nodes())
-    return Exported(path=path, nodes=nodes, cases=check.cases, max_abs_error=check.max_abs_error)
+    return Exported(
+        path=path,
+        nodes=nodes,
+        cases=check.cases,
+        max_abs_error=check.max_abs_error,
+        portability=tuple(each for each in concerns(model) if meant_for(metadata, each.provider)),
+    )
 
 
 @contextmanager

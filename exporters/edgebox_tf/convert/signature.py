@@ -65,7 +65,7 @@ def _dim(word: str, text: str) -> int | str | None:
         return int(word)
     if not word.isidentifier() or re.match(r"\w+x\d+$", word):
         raise EdgeboxError(
-            f"input {text!r}: {word!r} is neither a size nor an axis name; separate axes with commas, as in N,4"
+            f"input {text!r}: {word!r} is neither a size nor an axis name; write the axes as in N,4"
         )
     return word
 

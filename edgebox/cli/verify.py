@@ -1,0 +1,75 @@
+"""`edgebox verify`: replay recorded TensorFlow results on a provider."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from edgebox import shipped
+from edgebox.cli import provider_options as flags
+from edgebox.cli.options import Json, Models, Providers
+from edgebox.errors import EdgeboxError
+
+if TYPE_CHECKING:
+    from edgebox.verify import Result
+
+BuildOnly = Annotated[
+    bool,
+    typer.Option(
+        "--build-only", help="With --provider tensorrt: build each engine and run nothing. Needs no GPU."
+    ),
+]
+
+
+def command(
+    models: Models = None,
+    providers: Providers = None,
+    build_only: BuildOnly = False,
+    allow_fallback: flags.AllowFallback = False,
+    provider_options: flags.ProviderOptions = None,
+    fp16: flags.Fp16 = False,
+    tf32: flags.Tf32 = False,
+    threads: flags.Threads = None,
+    ranges: flags.Ranges = None,
+    json: Json = False,
+) -> None:
+    """Check models against the TensorFlow results recorded beside them. TensorFlow is not needed."""
+    from edgebox.report import terminal
+    from edgebox.report.verify import as_json, print_results
+    from edgebox.runtime import short_name
+    from edgebox.verify import all_passed, verify, verify_build
+
+    checks: list[Callable[[str], Result]]
+    if build_only:
+        if set(map(short_name, providers or [])) != {"tensorrt"}:
+            raise EdgeboxError("--build-only needs --provider tensorrt, and no other provider")
+        if allow_fallback or provider_options or fp16 or tf32 or threads:
+            raise EdgeboxError("--build-only runs no session: of the session flags it takes only --range")
+        checks = [partial(verify_build, ranges=flags.parse_ranges(ranges))]
+    else:
+        settings = flags.session_settings(
+            providers,
+            provider_options=provider_options,
+            allow_fallback=allow_fallback,
+            fp16=fp16,
+            tf32=tf32,
+            threads=threads,
+            ranges=ranges,
+        )
+        checks = [partial(verify, provider=name, spinning=False, **each) for name, each in settings.items()]
+    models = models or shipped.names()
+    if not models:
+        raise EdgeboxError(f"{shipped.MODELS} holds no model: reinstall edgebox")
+    results = []
+    with terminal.progress("verifying", len(models) * len(checks)) as advance:
+        for model in models:
+            for check in checks:
+                results.append(check(model))
+                advance()
+    if json:
+        terminal.print_json(as_json(results))
+    else:
+        print_results(results)
+    if not all_passed(results):
+        raise typer.Exit(1)

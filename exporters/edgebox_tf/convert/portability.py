@@ -1,0 +1,119 @@
+"""What in a model will leave the CUDA provider, and what TensorRT will refuse, read from the graph.
+
+The lists hold for ONNX Runtime 1.32, TensorRT 10 and TensorRT-RTX 1.7.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import onnx_ir as ir
+
+from edgebox_tf.passes.rewrite import constant, operands
+
+_INT32, _INT64 = ir.DataType.INT32, ir.DataType.INT64
+
+_NO_CUDA_KERNEL = {
+    *("Acos", "Acosh", "Asin", "Asinh", "Atan", "Atanh", "Cosh", "Sinh", "Tan"),
+    *("Celu", "Det", "Hardmax", "Unique"),
+}
+_NO_CUDA_TYPE = {
+    _INT32: {"ArgMax", "ArgMin", "Clip", "Einsum", "GatherND", "MatMul", "Pad", "Relu"},
+    _INT64: {"ArgMax", "ArgMin", "Einsum", "MatMul", "Pad", "ReduceMean", "ReduceProd"},
+    ir.DataType.BOOL: {"Tile"},
+}
+# CUDA kernels read these operators' inputs from this position on in host memory.
+_HOST_INPUTS = {
+    **dict.fromkeys(("ConstantOfShape", "Range"), 0),
+    **dict.fromkeys(("Expand", "Pad", "Reshape", "Resize", "Slice", "Split", "Squeeze", "Tile"), 1),
+    **dict.fromkeys(("CumSum", "ReduceSum", "TopK", "Unsqueeze"), 1),
+    "NonMaxSuppression": 2,
+}
+_SIZE_FROM_DATA = ("Compress", "NonMaxSuppression", "NonZero")
+_MAX_TOP_K = 3840
+
+Found = Iterator[tuple[ir.Node, str]]
+
+
+@dataclass(frozen=True)
+class Concern:
+    provider: str
+    reason: str
+    nodes: tuple[str, ...]
+
+    def __str__(self) -> str:
+        more = f" and {len(self.nodes) - 3} more" if len(self.nodes) > 3 else ""
+        return f"{self.provider}: {self.reason} ({', '.join(self.nodes[:3])}{more})"
+
+
+def concerns(model: ir.Model) -> list[Concern]:
+    """`model` must have its types inferred."""
+    nodes = list(model.graph.all_nodes())
+    grouped = defaultdict(list)
+    for provider, found in (("cuda", _on_cuda(nodes)), ("tensorrt", _on_tensorrt(nodes))):
+        for node, reason in found:
+            grouped[provider, reason].append(str(node.name))
+    return [Concern(provider, reason, tuple(names)) for (provider, reason), names in grouped.items()]
+
+
+def _on_cuda(nodes: list[ir.Node]) -> Found:
+    sizes: set[ir.Value] = set()  # Computed from shapes, which ONNX Runtime does on the CPU.
+    for node in nodes:
+        cut = _HOST_INPUTS.get(node.op_type, len(node.inputs))
+        data, settings = ([v for v in part if _varies(v)] for part in (node.inputs[:cut], node.inputs[cut:]))
+        if node.op_type in ("Shape", "Size") or (data and sizes.issuperset(data + settings)):
+            sizes.update(node.outputs)
+        elif node.op_type in ("If", "Loop"):
+            yield node, "control flow is steered from the CPU, and rules out CUDA graphs"
+        elif node.op_type in _NO_CUDA_KERNEL:
+            yield node, f"{node.op_type} has no kernel, so it runs on the CPU"
+        elif (dtype := operands(node)[0].dtype) and node.op_type in _NO_CUDA_TYPE.get(dtype, ()):
+            yield node, f"{node.op_type} has no {dtype.numpy()} kernel, so it runs on the CPU"
+        elif not sizes.isdisjoint(data):
+            yield (
+                node,
+                "a size is used as data, which moves work to the CPU or costs a copy; --shape avoids it",
+            )
+        elif node.op_type in _SIZE_FROM_DATA or any(v not in sizes and v.producer() for v in settings):
+            yield node, "a shape depends on data, which the CPU must wait for; that rules out CUDA graphs"
+
+
+def _varies(value: ir.Value | None) -> bool:
+    return value is not None and not value.is_initializer()
+
+
+def _on_tensorrt(nodes: list[ir.Node]) -> Found:
+    for node in nodes:
+        if any(value.dtype == ir.DataType.DOUBLE for value in (*operands(node), *node.outputs)):
+            yield node, "float64 would be narrowed to float32, so edgebox refuses the model"
+        if node.op_type in ("Compress", "Det", "Unique"):
+            yield node, f"{node.op_type} is not supported"
+        elif node.op_type in _SIZE_FROM_DATA:
+            yield node, f"TensorRT-RTX refuses {node.op_type}, whose size depends on data; prefer a mask"
+        elif node.op_type == "ScatterND" and node.attributes.get_string("reduction", "none") != "none":
+            yield node, "ScatterND cannot add up repeated indices"
+        elif node.op_type == "TopK" and ((k := constant(operands(node)[1])) is None or k.max() > _MAX_TOP_K):
+            yield node, f"TopK, which sorting uses, takes at most {_MAX_TOP_K} elements"
+        elif node.op_type == "Loop" and (inner := _sized_by_data(node)):
+            yield inner, "a shape inside a loop depends on data, as with x[i]; use tf.gather(x, i)"
+
+
+def _sized_by_data(loop: ir.Node) -> ir.Node | None:
+    for node in loop.attributes["body"].as_graph().all_nodes():
+        if any(map(_from_carried, node.inputs[_HOST_INPUTS.get(node.op_type, len(node.inputs)) :])):
+            return node
+    return None
+
+
+def _from_carried(value: ir.Value | None) -> bool:
+    """Whether `value` comes from what a graph is fed, by a way that passes no Shape."""
+    seen, stack = set(), [value]
+    while stack:
+        if (current := stack.pop()) is None or current in seen:
+            continue
+        if current.is_graph_input():
+            return True
+        seen.add(current)
+        if (node := current.producer()) is not None and node.op_type not in ("Shape", "Size"):
+            stack.extend(node.inputs)
+    return False
