@@ -1,0 +1,111 @@
+"""Flags of the commands that run a detector."""
+
+import re
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, cast
+
+import typer
+
+from edgebox.errors import EdgeboxError
+
+if TYPE_CHECKING:
+    from edgebox.evaluation.detector import Overrides
+
+
+def _option(flag: str, metavar: str, help: str) -> Any:
+    return typer.Option(flag, metavar=metavar, help=help)
+
+
+Head = Annotated[
+    str | None,
+    _option(
+        "--head",
+        "NAME",
+        "yolox, yolov5, yolov8, yolov1, detr, nms (NMS inside the model) or FILE.py:FUNC."
+        " It sets the defaults from --size to --nms-iou.",
+    ),
+]
+Size = Annotated[str | None, _option("--size", "N|HxW", "The input's size, for a model that leaves it free.")]
+Resize = Annotated[
+    str | None,
+    _option("--resize", "letterbox|corner|stretch|shortest", "How an image is fitted to the input."),
+]
+Channels = Annotated[str | None, _option("--channels", "rgb|bgr", "The order of the input's channels.")]
+Scale = Annotated[
+    str | None, _option("--scale", "X", "What multiplies pixels of 0..255, such as 1 or 1/255.")
+]
+Mean = Annotated[str | None, _option("--mean", "A,B,C", "Subtracted after scaling, in the channels' order.")]
+Std = Annotated[str | None, _option("--std", "A,B,C", "Divides after that.")]
+Pad = Annotated[int | None, _option("--pad", "LEVEL", "The grey around a letterboxed image, 0..255.")]
+Confidence = Annotated[float | None, _option("--confidence", "T", "The score that a box must exceed.")]
+MultiLabel = Annotated[
+    bool | None,
+    typer.Option("--multi-label/--best-class", help="Whether one box may be reported under several classes."),
+]
+NmsIou = Annotated[
+    float | None, _option("--nms-iou", "T", "The IoU above which NMS drops a box; 1 for no NMS.")
+]
+MaxBoxes = Annotated[
+    int | None,
+    _option("--max-boxes", "N", "Boxes kept per image. Default: 100, or --max-detections if that is more."),
+]
+BoxesPerCell = Annotated[int | None, _option("--boxes-per-cell", "B", "For the yolov1 head.")]
+Readers = Annotated[
+    int | None,
+    typer.Option(
+        "--readers",
+        min=0,
+        max=64,
+        metavar="N",
+        help="Threads that read images while the model runs. With 0, each stage is timed alone.",
+    ),
+]
+SaveDetections = Annotated[
+    Path | None, _option("--save-detections", "FILE.json", "Also save the detections as COCO results.")
+]
+
+
+def _numbers(flag: str, text: str, counts: tuple[int, ...], example: str) -> list[float]:
+    """`text` as `max(counts)` numbers; a lone one stands for all."""
+    try:
+        parts = [part.split("/") for part in re.split(r"[\s,x×X]+", text.strip("[]() "))]
+        numbers = [float(top) / float(*bottom or [1]) for top, *bottom in parts]
+    except (ValueError, TypeError, ZeroDivisionError):
+        numbers = []
+    if len(numbers) not in counts or (flag == "--size" and not all(map(float.is_integer, numbers))):
+        raise EdgeboxError(f"{flag} {text}: expected something like {example}")
+    return numbers * (max(counts) // len(numbers))
+
+
+def overrides(
+    *,
+    size: str | None,
+    scale: str | None,
+    mean: str | None,
+    std: str | None,
+    max_detections: int | None,
+    **plain: object,
+) -> "Overrides":
+    """The flags that were given, as a detector's keywords. The detector checks their values."""
+    given = {name: v.lower() if isinstance(v, str) else v for name, v in plain.items() if v is not None}
+    if size is not None:
+        given["size"] = tuple(
+            map(int, _numbers("--size", size, (1, 2), "640, or 384x640 for height by width"))
+        )
+    if scale is not None:
+        [given["scale"]] = _numbers("--scale", scale, (1,), "1 or 1/255")
+    for name, text in (("mean", mean), ("std", std)):
+        if text is not None:
+            given[name] = tuple(_numbers(f"--{name}", text, (1, 3), "0.5 or 0.485,0.456,0.406"))
+    if max_detections is not None:
+        given.setdefault("max_boxes", max(100, max_detections))
+    return cast("Overrides", given)
+
+
+def refuse_overwriting(outputs: list[Path | None], inputs: list[Path | None]) -> None:
+    """Raise, before any work, if a file to write is one that the command reads, or is written twice."""
+    taken = {path.resolve() for path in inputs if path}
+    for path in filter(None, outputs):
+        if path.resolve() in taken or path.is_dir():
+            raise EdgeboxError(f"cannot write {path}: it is a folder, or another of this command's files")
+        taken.add(path.resolve())

@@ -1,0 +1,134 @@
+"""`edgebox eval`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from edgebox.cli import dataset_options, detector_options, options, provider_options, score_options
+from edgebox.errors import EdgeboxError
+
+Model = Annotated[Path, typer.Argument(metavar="MODEL.onnx", help="The detector.")]
+ShardText = Annotated[
+    str | None,
+    typer.Option(
+        "--shard", metavar="i/n", help="Run the i-th of n shares of the images, for `edgebox merge`."
+    ),
+]
+Out = Annotated[
+    Path | None,
+    typer.Option("--out", metavar="FILE", help="Where the shard is saved. Default: MODEL.shard-i-of-n.json."),
+]
+Resume = Annotated[
+    bool, typer.Option("--resume/--no-resume", help="Go on from where the same run was interrupted.")
+]
+
+
+def command(
+    model: Model,
+    truth: dataset_options.Truth,
+    head: detector_options.Head = None,
+    images: dataset_options.Images = None,
+    classes: dataset_options.Classes = None,
+    truth_format: dataset_options.TruthFormat = None,
+    truth_box_format: dataset_options.TruthBoxFormat = None,
+    size: detector_options.Size = None,
+    resize: detector_options.Resize = None,
+    channels: detector_options.Channels = None,
+    scale: detector_options.Scale = None,
+    mean: detector_options.Mean = None,
+    std: detector_options.Std = None,
+    pad: detector_options.Pad = None,
+    confidence: detector_options.Confidence = None,
+    multi_label: detector_options.MultiLabel = None,
+    nms_iou: detector_options.NmsIou = None,
+    max_boxes: detector_options.MaxBoxes = None,
+    boxes_per_cell: detector_options.BoxesPerCell = None,
+    protocol: score_options.ProtocolName = "coco",
+    iou: score_options.Iou = None,
+    max_detections: score_options.MaxDetections = None,
+    providers: options.Providers = None,
+    provider_option: provider_options.ProviderOptions = None,
+    allow_fallback: provider_options.AllowFallback = False,
+    fp16: provider_options.Fp16 = False,
+    tf32: provider_options.Tf32 = False,
+    ranges: provider_options.Ranges = None,
+    threads: provider_options.Threads = None,
+    readers: detector_options.Readers = None,
+    shard: ShardText = None,
+    out: Out = None,
+    resume: Resume = True,
+    save_detections: detector_options.SaveDetections = None,
+    json: options.Json = False,
+) -> None:
+    """Run a detector on labelled images: mAP, and latency by stage."""
+    from edgebox import datasets
+    from edgebox.evaluation import Protocol
+    from edgebox.evaluation.detector import Detector, Job, Shard, write_shard
+    from edgebox.report.evaluation import evaluation_json, print_evaluation
+    from edgebox.report.terminal import print_json, progress, tell
+
+    rules = Protocol.of(protocol, iou, max_detections)
+    part = Shard.parse("1/1" if shard is None else shard)
+    if out and not shard:
+        raise EdgeboxError(
+            "--out names a shard's file, so it needs --shard; for COCO results use --save-detections"
+        )
+    if shard and not out:
+        out = Path(f"{model.stem}.shard-{part.number}-of-{part.of}.json")
+    detector_options.refuse_overwriting([out, save_detections], [model, truth, classes])
+    sessions = provider_options.session_settings(
+        providers,
+        provider_options=provider_option,
+        allow_fallback=allow_fallback,
+        fp16=fp16,
+        tf32=tf32,
+        threads=threads,
+        ranges=ranges,
+    )
+    if len(sessions) > 1:
+        raise EdgeboxError("eval runs on one provider; `edgebox compare` takes the same flags and several")
+    [(provider, session)] = sessions.items()
+    overrides = detector_options.overrides(
+        size=size,
+        resize=resize,
+        channels=channels,
+        scale=scale,
+        mean=mean,
+        std=std,
+        pad=pad,
+        confidence=confidence,
+        multi_label=multi_label,
+        nms_iou=nms_iou,
+        max_boxes=max_boxes,
+        boxes_per_cell=boxes_per_cell,
+        max_detections=max_detections,
+    )
+    names = datasets.read_class_names(classes) if classes else None
+    labels = datasets.read_truth(
+        truth, format=truth_format, box_format=truth_box_format, images=images, classes=classes
+    )
+    detector = Detector(
+        model,
+        head,
+        provider,
+        session=session,
+        class_names=names,
+        likely_classes=len(labels.class_ids),
+        **overrides,
+    )
+
+    job = Job(detector, labels, images, rules, shard=part, resume=resume)
+    evaluation = job.run(
+        readers=readers, progress=lambda total, done: progress("Detecting", total, done=done)
+    )
+    if out:
+        write_shard(out, part, evaluation.run)
+        tell(f"Saved shard {part} as {out}. These figures are its own; `edgebox merge` joins shards.")
+    if save_detections:
+        datasets.write_results(save_detections, evaluation.detections)
+    job.forget()
+    if json:
+        print_json({"passed": True, **evaluation_json(evaluation), "shard_file": out and str(out)})
+    else:
+        print_evaluation(evaluation)

@@ -1,0 +1,68 @@
+"""What every head shares: how it is fitted to a model, and how scores become candidates."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from edgebox.evaluation.detector.settings import Settings, Size
+
+Array = NDArray[Any]
+Outputs = Mapping[str, Array]
+Candidates = tuple[Array, Array, Array]  # Corner boxes in the input's pixels, scores, classes.
+
+
+class Misfit(Exception):
+    """The model's outputs are not those that this head reads."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Sample:
+    """One run of the model, with what else is known of it, for a head to recognise."""
+
+    outputs: Outputs
+    size: Size
+    boxes_per_cell: int | None
+    likely_classes: int | None
+
+    def names(self, rank: int) -> list[str]:
+        return [name for name, value in self.outputs.items() if value.ndim == rank]
+
+    def first(self, rank: int) -> tuple[str, Array]:
+        """The first output of this rank, without its batch axis."""
+        for name in self.names(rank):
+            if len(self.outputs[name]) == 1:
+                return name, self.outputs[name][0]
+        raise Misfit
+
+
+class Head(ABC):
+    """Reads one family's outputs. A constructor takes a `Sample`, and raises `Misfit` for other families."""
+
+    reads: ClassVar[str]  # The outputs it expects, for messages.
+    defaults: ClassVar[Settings]
+    class_count: int | None = None  # None when the outputs hold class numbers, not a score per class.
+
+    @abstractmethod
+    def decode(self, outputs: Outputs, size: Size, settings: Settings) -> Candidates: ...
+
+
+def above(scores: Array, settings: Settings) -> Array:
+    """Where scores pass. NaN passes too, so that the detector sees it and says so."""
+    return ~(scores <= settings.confidence)
+
+
+def candidates(centred: Array, scores: Array, settings: Settings) -> Candidates:
+    """Centre-size boxes [N, 4] with class scores [N, C] -> the (box, class) pairs that pass."""
+    if settings.multi_label:
+        rows, classes = np.divmod(np.flatnonzero(above(scores, settings)), scores.shape[1])
+    else:
+        best = scores.argmax(axis=1)
+        rows = np.flatnonzero(above(scores[np.arange(len(best)), best], settings))
+        classes = best[rows]
+    boxes = centred[rows]
+    centre, half = boxes[:, :2], boxes[:, 2:] / 2
+    return np.hstack([centre - half, centre + half]), scores[rows, classes], classes

@@ -1,0 +1,65 @@
+"""Running detectors over image files, reading ahead while the models work."""
+
+import os
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import AbstractContextManager, nullcontext
+from pathlib import Path
+from time import perf_counter
+
+from edgebox.datasets import read_image
+from edgebox.evaluation.detector.detector import Detector, ImageResult, Prepared
+
+_AHEAD = 4  # Images waiting per reader.
+
+# Takes the images in all and those already done; its context gives the call that counts one more.
+Progress = Callable[[int, int], AbstractContextManager[Callable[[], None]]]
+
+
+def no_progress(total: int, done: int) -> AbstractContextManager[Callable[[], None]]:
+    return nullcontext(lambda: None)
+
+
+def _default_readers() -> int:
+    return max(1, min(4, (os.cpu_count() or 1) // 2))
+
+
+def _prepare(detectors: Sequence[Detector], path: Path) -> list[Prepared]:
+    start = perf_counter()
+    image = read_image(path)
+    seconds = perf_counter() - start
+    return [detector.prepare(image, seconds) for detector in detectors]
+
+
+def _read_ahead(
+    detectors: Sequence[Detector], paths: Sequence[Path], readers: int
+) -> Iterator[list[Prepared]]:
+    # Executor.map would queue every image at once.
+    pool = ThreadPoolExecutor(readers, "edgebox-reader")
+    try:
+        waiting = deque(pool.submit(_prepare, detectors, path) for path in paths[: _AHEAD * readers])
+        for path in paths[_AHEAD * readers :]:
+            oldest = waiting.popleft().result()
+            waiting.append(pool.submit(_prepare, detectors, path))
+            yield oldest
+        while waiting:
+            yield waiting.popleft().result()
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+def detect_files(
+    detectors: Sequence[Detector], paths: Sequence[Path], readers: int | None = None
+) -> Iterator[list[ImageResult]]:
+    """For each file in order, every detector's result. A file is decoded once.
+
+    `readers` threads decode and preprocess ahead of the models; with 0, nothing overlaps.
+    """
+    readers = _default_readers() if readers is None else readers
+    images = _read_ahead(detectors, paths, readers) if readers else (_prepare(detectors, p) for p in paths)
+    for index, inputs in enumerate(images):
+        # Detectors take turns to go first, since that one shares the cores with the reader.
+        turn = [(index + step) % len(detectors) for step in range(len(detectors))]
+        results = {k: detectors[k].finish(inputs[k]) for k in turn}
+        yield [results[k] for k in range(len(detectors))]

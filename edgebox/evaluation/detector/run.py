@@ -1,0 +1,150 @@
+"""A detector's results on a dataset's images, and their score."""
+
+import warnings
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import msgspec
+import numpy as np
+from numpy.typing import NDArray
+
+from edgebox.datasets import Dataset, align
+from edgebox.datasets.sources import some
+from edgebox.errors import EdgeboxWarning
+from edgebox.evaluation import Matches, Protocol, Score
+from edgebox.evaluation.detector.classes import ClassTable
+from edgebox.evaluation.detector.detector import STAGES, Detector, ImageResult
+from edgebox.evaluation.detector.recipe import Recipe, recipe_of
+
+
+class Origin(msgspec.Struct, frozen=True):
+    """Which detector ran, and where."""
+
+    model: str
+    recipe: Recipe
+    summary: str  # The settings, in a line.
+    placement: dict[str, int]  # Provider -> nodes.
+    fallback: str  # The tensor work that left the provider, where that was allowed.
+    first_run_seconds: float
+
+    @classmethod
+    def of(cls, detector: Detector) -> "Origin":
+        placement = detector.session.placement
+        return cls(
+            str(detector.path),
+            recipe_of(detector),
+            str(detector.settings),
+            placement.counts,
+            placement.problem,
+            detector.first_run_seconds,
+        )
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Run:
+    """What a detector found, before any scoring: all that a shard stores."""
+
+    origin: Origin
+    protocol: Protocol
+    truth: Dataset
+    classes: ClassTable
+    images: Sequence[int]  # Rising indices into the truth's images.
+    results: Sequence[ImageResult]  # One for each of `images`.
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Evaluation:
+    """A scored run. `truth`, `detections`, `image_paths` and `run.results` list the same images in order."""
+
+    run: Run
+    score: Score
+    matches: Matches
+    image_paths: Sequence[Path] | None = None  # None for merged shards, as is `images_per_second`.
+    images_per_second: float | None = None
+    resumed: int = 0  # Images taken from an interrupted run.
+
+    @property
+    def truth(self) -> Dataset:
+        return self.matches.truth
+
+    @property
+    def detections(self) -> Dataset:
+        """With the truth's image and class tables."""
+        return self.matches.detections
+
+    @property
+    def seconds(self) -> dict[str, NDArray[np.float64]]:
+        """Stage -> its time for each image."""
+        return stage_seconds(self.run.results)
+
+
+def stage_seconds(results: Sequence[ImageResult]) -> dict[str, NDArray[np.float64]]:
+    return dict(zip(STAGES, np.array([result.seconds for result in results]).T, strict=True))
+
+
+def only_images(truth: Dataset, images: Sequence[int]) -> Dataset:
+    """The truth of these images alone, given as rising indices."""
+    if len(images) == len(truth.image_ids):
+        return truth
+    part = truth.select(np.isin(truth.images, images))
+    return replace(
+        part,
+        image_ids=tuple(truth.image_ids[index] for index in images),
+        file_names=truth.file_names and tuple(truth.file_names[index] for index in images),
+        image_sizes=None if truth.image_sizes is None else truth.image_sizes[list(images)],
+        images=np.searchsorted(images, part.images).astype(np.int32),
+    )
+
+
+def as_dataset(
+    source: str, results: Sequence[ImageResult], image_ids: tuple[str, ...], table: ClassTable
+) -> Dataset:
+    boxes, scores, classes = map(np.concatenate, zip(*(result.detections for result in results), strict=True))
+    table.check(classes)
+    counts = [len(result.detections.scores) for result in results]
+    return Dataset(
+        source=source,
+        format="model",
+        image_ids=image_ids,
+        class_ids=table.ids,
+        class_names=table.names,
+        box_format="xyxy",
+        boxes=boxes,
+        images=np.repeat(np.arange(len(results), dtype=np.int32), counts),
+        classes=classes,
+        scores=scores,
+    )
+
+
+def _warn_of_oddities(run: Run, truth: Dataset) -> None:
+    names = truth.file_names or truth.image_ids
+    if broken := [name for name, result in zip(names, run.results, strict=True) if result.non_finite]:
+        warnings.warn(
+            f"{run.origin.model} gave NaN or infinity for {len(broken):,} images ({some(broken)});"
+            " those boxes are not detections",
+            EdgeboxWarning,
+            stacklevel=3,
+        )
+    if truth.image_sizes is None:
+        return
+    actual = np.array([result.image_size for result in run.results])
+    differing = np.flatnonzero(
+        (truth.image_sizes > 0).all(axis=1) & (truth.image_sizes != actual).any(axis=1)
+    )
+    if len(differing):
+        (height, width), (true_height, true_width) = truth.image_sizes[differing[0]], actual[differing[0]]
+        warnings.warn(
+            f"{len(differing):,} images are not the size that {truth.source} states, so their boxes may"
+            f" not fit them: {names[differing[0]]} is {true_width}×{true_height}, not {width}×{height}",
+            EdgeboxWarning,
+            stacklevel=3,
+        )
+
+
+def score_run(run: Run) -> Evaluation:
+    truth = only_images(run.truth, run.images)
+    _warn_of_oddities(run, truth)
+    detections = as_dataset(run.origin.model, run.results, truth.image_ids, run.classes)
+    matches = Matches(*align(truth, detections), run.protocol)
+    return Evaluation(run=run, score=matches.score(), matches=matches)
