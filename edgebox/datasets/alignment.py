@@ -35,7 +35,7 @@ def align(truth: Dataset, detections: Dataset) -> tuple[Dataset, Dataset]:
         image_sizes=truth.image_sizes,
         images=match_images(truth, detections)[detections.images],
     )
-    class_map = _match_classes(truth, detections)
+    class_map = match_classes(truth, detections)
     used = np.bincount(detections.classes, minlength=len(class_map)) > 0
     _judge_classes(truth, detections, class_map, used)
     matched = replace(
@@ -119,7 +119,8 @@ def match_names(names: Sequence[str], truth: Dataset) -> NDArray[np.int32]:
     return found
 
 
-def _match_classes(truth: Dataset, detections: Dataset) -> NDArray[np.int32]:
+def match_classes(truth: Dataset, detections: Dataset) -> NDArray[np.int32]:
+    """Each class of the detections as an index into the truth's, or -1."""
     ids = detections.class_ids
     if (ids, detections.class_names) == (truth.class_ids, truth.class_names):
         return np.arange(len(ids), dtype=np.int32)

@@ -19,7 +19,7 @@ class Header(NamedTuple):
 
 
 def read_header(content: Bytes) -> Header | None:
-    """None for a format that is not known, or a header that is cut short."""
+    """None for a format that is not known, or a file that is cut short."""
     start = content[:1024]
     try:
         if start.startswith(b"\xff\xd8"):
@@ -78,7 +78,9 @@ def _jpeg(content: Bytes) -> Header | None:
         elif kind == 0xE1 and content[position + 2 : position + 6] == b"Exif":
             exif = exif or content[position + 2 : position + length]
         position += length
-    return Header(size[0], size[1], _orientation(exif)) if size else None
+    # Without its end marker the file is cut short, and some decoders would fill the rest with grey.
+    complete = content.rfind(b"\xff\xd9", position) >= 0
+    return Header(size[0], size[1], _orientation(exif)) if size and complete else None
 
 
 def _png(content: Bytes) -> Header:

@@ -15,6 +15,7 @@ from edgebox.errors import EdgeboxError
 from edgebox.files import StrPath
 
 SUFFIXES = (".bmp", ".jfif", ".jpeg", ".jpg", ".pgm", ".png", ".ppm", ".tif", ".tiff", ".webp")
+_KINDS = "JPEG, PNG, WebP, TIFF, BMP or PPM"
 # EXIF orientation -> whether the axes swap, then the step along the rows and along the columns.
 _TURNS = {
     2: (False, 1, -1),
@@ -99,7 +100,7 @@ def _refuse_shared(files: list[Path], names: tuple[str, ...], source: str) -> No
 def _header(path: Path, content: Bytes) -> Header:
     header = read_header(content)
     if header is None or min(header.height, header.width) < 1:
-        raise EdgeboxError(f"the image {path} is corrupt, or is not JPEG, PNG, WebP, TIFF, BMP or PPM")
+        raise EdgeboxError(f"the image {path} is truncated or corrupt, or is not {_KINDS}")
     if header.height * header.width > limits.IMAGE_PIXELS:
         raise EdgeboxError(
             f"the image {path} is {header.width:,}×{header.height:,}; "

@@ -90,6 +90,8 @@ class JsonFile:
             return EdgeboxError(f"{self.path} is empty; for no detections, write []")
         byte = _BYTE.search(problem)
         offset = int(byte[1]) if byte else len(self.content)
+        if self.content.startswith((b"NaN", b"Infinity"), offset):
+            problem = "NaN and Infinity are not numbers in JSON"
         near = self.content[max(offset - 30, 0) : offset + 20].decode(errors="replace")
         return EdgeboxError(
             f"{self._line(offset)}: {_BYTE.sub('', problem)}, near {quote(' '.join(near.split()))}"

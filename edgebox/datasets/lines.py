@@ -54,10 +54,14 @@ def read_rows(path: Path) -> Iterator[tuple[int, list[str]]]:
 def _split_punctuated(line: str) -> list[str]:
     """Split on the separator that the row uses. A comma inside a field stays, to be refused as a number."""
     line = line.strip()
+    if line.startswith("# "):
+        return []
     delimiter = next((mark for mark in ";\t" if line.count(mark) >= 4), None)
     if delimiter is None:
-        spaced = len([field for field in line.split() if not field.endswith(",") and field != ","]) >= 5
-        delimiter = " " if spaced and line.split()[-1].count(",") < 3 else ","
+        # In `cat 0,9 1,5 2,5 3,5 4,5` the commas are decimal, and the cells between them show it.
+        cells = line.rstrip(",").split(",")
+        by_commas = len(cells) >= 5 and not any(" " in cell.strip() for cell in cells[-4:])
+        delimiter = "," if by_commas or not line.strip(", ") else " "
     fields = [field.strip() for field in next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))]
     while fields and not fields[-1]:
         fields.pop()
@@ -75,4 +79,6 @@ def is_number(field: str) -> bool:
 def malformed(path: Path, line: int, fields: list[str], expected: str) -> EdgeboxError:
     commas = any("," in field and is_number(field.replace(",", ".")) for field in fields)
     advice = "; write numbers with a decimal point and no commas" if commas else ""
+    if not commas and not any(map(is_number, fields)):
+        advice = "; if this is a title or a header, remove it or start it with `# `"
     return EdgeboxError(f"{place(path, line)}: expected {expected}, got {quote(' '.join(fields))}{advice}")

@@ -46,7 +46,7 @@ def name_classes(dataset: Dataset, names: Sequence[str], origin: str) -> Dataset
     unnamed = [str(number) for number in numbers if not 0 <= number < len(names)]
     if unnamed:
         raise EdgeboxError(
-            f"{dataset.source} uses class {some(unnamed)}, but {origin} names only classes 0 to "
+            f"{dataset.source} uses class {some(unnamed)}, but {origin} covers only classes 0 to "
             f"{len(names) - 1}{_numbering_hint(numbers, len(names))}"
         )
     return replace(

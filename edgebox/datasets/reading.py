@@ -156,7 +156,7 @@ def _images_beside(source: Source) -> list[Path]:
 def _needed_sizes(labels: Dataset, sized: Dataset | None) -> NDArray[np.int64]:
     if sized is None or sized.image_sizes is None:
         raise EdgeboxError(
-            f"{labels.source} holds YOLO boxes, normalised to the image's size; pass --images DIR for the sizes"
+            f"{labels.source} holds YOLO boxes, normalised by image size; pass --images DIR for the sizes"
         )
     return sized.image_sizes
 

@@ -33,7 +33,7 @@ def gather(files: Sequence[Path], side: Side, expected: str) -> Rows:
             if not side.scored and fields[-1].lower() == "difficult":
                 rows.difficult.append(len(rows.labels))
                 fields.pop()
-            label = " ".join(fields[:-count])
+            label = " ".join(fields[:-count]).strip()
             if not label:
                 raise malformed(path, line, fields, expected)
             try:

@@ -115,7 +115,7 @@ def _add_object(rows: Rows, index: int, element: _Element) -> None:
             )
         if _FLAGS[flag.text.lower()] and not rows.side.scored:
             rows.difficult.append(len(rows.labels))
-    rows.add(index, box.line, name.text, numbers)
+    rows.add(index, box.line, " ".join(name.text.split()), numbers)
 
 
 def read_voc(source: Path, files: Sequence[Path], side: Side) -> Dataset:
