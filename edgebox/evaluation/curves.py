@@ -30,7 +30,13 @@ def _running(values: NDArray[np.generic]) -> Ints:
     return sums
 
 
-def positives(ranking: Ranking, ranges: int, weights: Weights | None = None) -> Ints:
+def _reached(levels: Floats, recall: Floats) -> Ints:
+    """How many of the evenly spaced levels from 0 to 1 are at most each recall."""
+    nearest = (recall * (len(levels) - 1) + 0.5).astype(np.int64)
+    return nearest + (levels[nearest] <= recall)
+
+
+def _positives(ranking: Ranking, ranges: int, weights: Weights | None = None) -> Ints:
     """[ranges, classes]: how much truth there is to find."""
     counted = ranking.truth_counted[:ranges]
     sums = _running(counted * weights.truths if weights else counted)
@@ -44,7 +50,7 @@ class Curves:
     def __init__(self, ranking: Ranking, ranges: int, weights: Weights | None = None) -> None:
         matched, in_range = ranking.matched[:ranges], ranking.in_range[:ranges]
         _, thresholds, pairs = matched.shape
-        self.positives = positives(ranking, ranges, weights)
+        self.positives = _positives(ranking, ranges, weights)
         self._shape = (ranges, thresholds, self.positives.shape[1])
 
         hits = np.flatnonzero(matched & ranking.counted[:ranges, None])
@@ -53,6 +59,7 @@ class Curves:
         firsts = (lanes[:, None] * pairs + class_pairs).ravel()
         self._bounds = np.append(np.searchsorted(hits, firsts), len(hits))
         self._sizes = np.diff(self._bounds)
+        self._first_hits = self._bounds[:-1][self._sizes > 0]
         self._curve = np.repeat(np.arange(len(firsts)), self._sizes)
         pair = hits - self._each(lanes[:, None] * pairs)
         detection = ranking.detection[pair]
@@ -82,22 +89,23 @@ class Curves:
         keyed.real, keyed.imag = -self._curve, precision
         return np.maximum.accumulate(keyed[::-1]).imag[::-1]
 
-    def _steps(self, rising: NDArray[np.generic]) -> Floats:
+    def _steps(self, rising: Floats | Ints) -> Floats:
         """How much each hit adds to a value that starts from 0 in each curve."""
-        steps = np.diff(rising.astype(np.float64), prepend=0.0)
-        firsts = self._bounds[:-1][self._sizes > 0]
-        steps[firsts] = rising[firsts]
+        steps = np.empty(len(rising))
+        np.subtract(rising[1:], rising[:-1], out=steps[1:])
+        steps[self._first_hits] = rising[self._first_hits]
         return steps
 
     def _total(self, values: Floats | NDArray[np.bool_]) -> Floats:
-        sums = np.bincount(self._curve, values, len(self._sizes)).reshape(self._shape)
-        return np.where(self.positives[:, None] > 0, sums, np.nan)
+        sums = np.zeros(len(self._sizes))
+        sums[self._sizes > 0] = np.add.reduceat(values, self._first_hits, dtype=np.float64)
+        return np.where(self.positives[:, None] > 0, sums.reshape(self._shape), np.nan)
 
     def average_precision(self, levels: Floats | None) -> Floats:
         """[ranges, thresholds, classes]: the mean precision at the recall levels, or the curve's area."""
         if levels is None:
             return self._total(self._precision * self._steps(self._recall))
-        reached = np.searchsorted(levels, self._recall, "right")
+        reached = _reached(levels, self._recall)
         return self._total(self._precision * self._steps(reached)) / len(levels)
 
     def recall(self, cap: int) -> Floats:
@@ -108,7 +116,7 @@ class Curves:
         """[classes, levels]: the precision at each level, in the first range at the first threshold."""
         classes = self._shape[2]
         end = self._bounds[classes]
-        curve, reached = self._curve[:end], np.searchsorted(levels, self._recall[:end], "right")
+        curve, reached = self._curve[:end], _reached(levels, self._recall[:end])
         samples = np.zeros((classes, len(levels)))
         np.maximum.at(samples, (curve, reached - 1), self._precision[:end])
         return np.maximum.accumulate(samples[:, ::-1], axis=1)[:, ::-1]

@@ -11,16 +11,13 @@ from edgebox.datasets.boxes import BOX_FORMATS, to_stored
 from edgebox.datasets.dataset import Dataset, id_order
 from edgebox.datasets.sources import some
 from edgebox.errors import EdgeboxError, EdgeboxWarning
-from edgebox.evaluation import evaluator_file
-from edgebox.evaluation import image_boxes as check
-from edgebox.evaluation.image_boxes import ImageBoxes
+from edgebox.evaluation import evaluator_file, image_boxes
+from edgebox.evaluation.image_boxes import ImageBoxes, id_text
 from edgebox.evaluation.matches import Matches
 from edgebox.evaluation.protocols import Protocol
 from edgebox.evaluation.result import Score
 from edgebox.files import StrPath
 
-_NO_BOXES, _NO_CLASSES = np.zeros((0, 4)), np.zeros(0, np.int64)
-_NOTHING = ImageBoxes(_NO_BOXES, np.zeros(0), _NO_CLASSES, _NO_BOXES, _NO_CLASSES, None, None, None)
 _SMALL_IDS = 1 << 20  # Class ids below this are looked up in a table instead of sorted.
 
 
@@ -55,7 +52,7 @@ class Evaluator:
         self.box_format = box_format
         names = () if class_names is None else class_names
         named = names.items() if isinstance(names, Mapping) else enumerate(names)
-        self._names = {check.id_text("a key of class_names", id_): str(name) for id_, name in named}
+        self._names = {id_text("a key of class_names", id_): str(name) for id_, name in named}
         self._images: dict[str, ImageBoxes] = {}
 
     @property
@@ -64,7 +61,7 @@ class Evaluator:
         return list(self._images)
 
     def __contains__(self, image_id: int | str) -> bool:
-        return check.id_text("image_id", image_id) in self._images
+        return id_text("image_id", image_id) in self._images
 
     def add(
         self,
@@ -92,20 +89,19 @@ class Evaluator:
             truth_area: [M] areas that decide small, medium and large; width × height by default.
             truth_difficult: [M] flags for VOC's difficult objects. COCO counts them as any other.
         """
-        key = check.id_text("image_id", image_id)
+        key = id_text("image_id", image_id)
         try:
-            found = check.boxes("boxes", boxes, self.box_format)
-            truth = check.boxes("truth_boxes", truth_boxes, self.box_format)
-            n, m = len(found), len(truth)
+            found, n = image_boxes.boxes("boxes", boxes, self.box_format)
+            truth, m = image_boxes.boxes("truth_boxes", truth_boxes, self.box_format)
             image = ImageBoxes(
                 found,
-                check.numbers("scores", scores, n),
-                check.classes("classes", classes, n),
+                image_boxes.numbers("scores", scores, n),
+                image_boxes.classes("classes", classes, n),
                 truth,
-                check.classes("truth_classes", truth_classes, m),
-                None if truth_crowd is None else check.flags("truth_crowd", truth_crowd, m),
-                None if truth_area is None else check.numbers("truth_area", truth_area, m),
-                None if truth_difficult is None else check.flags("truth_difficult", truth_difficult, m),
+                image_boxes.classes("truth_classes", truth_classes, m),
+                image_boxes.flags("truth_crowd", truth_crowd, m),
+                image_boxes.areas("truth_area", truth_area, m),
+                image_boxes.flags("truth_difficult", truth_difficult, m),
             )
         except EdgeboxError as error:
             raise EdgeboxError(f"image {key}: {error}") from None
@@ -201,25 +197,9 @@ class Evaluator:
             raise EdgeboxError(f"{path} is damaged: {error}") from None
         return evaluator
 
-    def _columns(self) -> tuple[tuple[str, ...], list[NDArray[np.int64]], dict[str, NDArray[Any]]]:
-        """The image ids, each side's boxes per image, and each argument of `add` joined over the images."""
-        images = self._images.copy()
-        parts = dict(zip(ImageBoxes._fields, zip(_NOTHING, *images.values(), strict=True), strict=True))
-        found, labelled = (np.array(list(map(len, parts[name]))) for name in ("boxes", "truth_boxes"))
-        columns = {name: np.concatenate(part) for name, part in parts.items() if part[0] is not None}
-        truth = columns["truth_boxes"]
-        sizes = truth[:, 2:] - truth[:, :2] if self.box_format == "xyxy" else truth[:, 2:]
-        for name, filled in [
-            ("truth_crowd", np.zeros(len(truth), bool)),
-            ("truth_area", sizes[:, 0] * sizes[:, 1]),
-            ("truth_difficult", np.zeros(len(truth), bool)),
-        ]:
-            if given := [part for part in parts[name] if part is not None]:
-                filled[np.repeat([part is not None for part in parts[name]], labelled)] = np.concatenate(
-                    given
-                )
-            columns[name] = filled
-        return tuple(images), [found[1:], labelled[1:]], columns
+    def _columns(self) -> tuple[tuple[str, ...], NDArray[np.int64], dict[str, NDArray[Any]]]:
+        images = self._images.copy()  # Another thread may be adding.
+        return tuple(images), *image_boxes.join(images.values(), self.box_format)
 
 
 def _class_table(

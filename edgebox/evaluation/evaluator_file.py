@@ -27,10 +27,10 @@ class Index(_Versioned):
 
 
 def write(
-    path: StrPath, index: Index, counts: Sequence[NDArray[np.int64]], columns: Mapping[str, NDArray[Any]]
+    path: StrPath, index: Index, counts: NDArray[np.int64], columns: Mapping[str, NDArray[Any]]
 ) -> None:
     """`counts` holds each image's number of detections, then each image's number of truths."""
-    header = {"evaluator": np.frombuffer(msgspec.json.encode(index), np.uint8), "counts": np.array(counts)}
+    header = {"evaluator": np.frombuffer(msgspec.json.encode(index), np.uint8), "counts": counts}
     arrays: dict[str, Any] = {**header, **columns}
     with atomic_write(path) as file:
         np.savez(file, **arrays)

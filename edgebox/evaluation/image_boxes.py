@@ -1,10 +1,12 @@
-"""Checking the arrays that a caller gives for one image.
+"""Checking and copying the arrays that a caller gives for one image.
 
-This runs once an image, where each NumPy call costs as much as the arithmetic, so it makes few.
+This runs once an image, where a NumPy call costs more than its arithmetic. So it makes few calls, and
+keeps copies as bytes, which are several times quicker than small arrays to make and to join.
 """
 
 import math
 import operator
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,20 +17,22 @@ from edgebox.errors import EdgeboxError
 # boxes · matrix gives widths and heights, and NaN if any coordinate is not finite.
 _SIZES = np.array([[0, 0], [0, 0], [1, 0], [0, 1]], np.float64)
 _TO_SIZES = {"xywh": _SIZES, "cxcywh": _SIZES, "xyxy": _SIZES - np.roll(_SIZES, 2, axis=0)}
-_REAL, _FLAGS = np.dtype(np.float64), np.dtype(bool)
+_REAL, _WHOLE, _FLAG = np.dtype(np.float64), np.dtype(np.int64), np.dtype(bool)
+_NO_AREA = np.float64(np.nan).tobytes()
+_UNREADABLE = (TypeError, ValueError, RuntimeError)  # The last comes from a tensor that needs gradients.
 
 
 class ImageBoxes(NamedTuple):
-    """Copies of `Evaluator.add`'s arguments."""
+    """The arguments of `Evaluator.add`. Classes are int64 bytes, or an array of text."""
 
-    boxes: NDArray[np.float64]
-    scores: NDArray[np.float64]
-    classes: NDArray[Any]  # int64 or text.
-    truth_boxes: NDArray[np.float64]
-    truth_classes: NDArray[Any]
-    truth_crowd: NDArray[np.bool_] | None
-    truth_area: NDArray[np.float64] | None
-    truth_difficult: NDArray[np.bool_] | None
+    boxes: bytes
+    scores: bytes
+    classes: bytes | NDArray[np.str_]
+    truth_boxes: bytes
+    truth_classes: bytes | NDArray[np.str_]
+    truth_crowd: bytes
+    truth_area: bytes
+    truth_difficult: bytes
 
 
 def id_text(name: str, value: Any) -> str:
@@ -39,59 +43,87 @@ def id_text(name: str, value: Any) -> str:
         raise EdgeboxError(f"{name} is {value!r}; expected an integer or a string") from None
 
 
-def _array(name: str, value: ArrayLike, dtype: np.dtype[Any] | None = None) -> NDArray[Any]:
+def boxes(name: str, value: ArrayLike, box_format: str) -> tuple[bytes, int]:
+    """The boxes, and how many they are."""
     try:
-        return np.asarray(value) if dtype is None else np.asarray(value).astype(dtype)
-    except (TypeError, ValueError, RuntimeError) as error:
+        array = np.asarray(value, _REAL)
+    except _UNREADABLE as error:
         raise EdgeboxError(f"{name} cannot be read as an array: {error}") from None
+    if array.shape in ((0,), (0, 4)):
+        return b"", 0
+    if array.shape[1:] != (4,):
+        raise EdgeboxError(f"{name} has shape {array.shape}; expected (N, 4)")
+    sizes = array.dot(_TO_SIZES[box_format])
+    if not sizes.item(worst := sizes.argmin()) >= 0:  # argmin finds a NaN first.
+        raise EdgeboxError(
+            f"{name}[{worst // 2}] is {array[worst // 2].tolist()}; expected finite numbers, and no "
+            f"negative width or height in the box format {box_format}"
+        )
+    return array.tobytes(), len(array)
 
 
 def _column(name: str, value: ArrayLike, count: int, dtype: np.dtype[Any] | None = None) -> NDArray[Any]:
-    array = _array(name, value, dtype)
+    try:
+        array = np.asarray(value, dtype)
+    except _UNREADABLE as error:
+        raise EdgeboxError(f"{name} cannot be read as an array: {error}") from None
     if array.shape != (count,):
         raise EdgeboxError(f"{name} has shape {array.shape}; expected ({count},), one for each box")
     return array
 
 
-def boxes(name: str, value: ArrayLike, box_format: str) -> NDArray[np.float64]:
-    array = _array(name, value, _REAL)
-    if array.shape[1:] != (4,):
-        if array.shape == (0,):
-            return array.reshape(0, 4)
-        raise EdgeboxError(f"{name} has shape {array.shape}; expected (N, 4)")
-    sizes = array.dot(_TO_SIZES[box_format])
-    if len(sizes) and not sizes.item(worst := sizes.argmin()) >= 0:  # argmin finds a NaN first.
-        raise EdgeboxError(
-            f"{name}[{worst // 2}] is {array[worst // 2].tolist()}; expected finite numbers, and no "
-            f"negative width or height in the box format {box_format}"
-        )
-    return array
-
-
-def numbers(name: str, value: ArrayLike, count: int) -> NDArray[np.float64]:
+def numbers(name: str, value: ArrayLike, count: int) -> bytes:
     array = _column(name, value, count, _REAL)
     if not math.isfinite(array.dot(array)):
         worst = int(np.abs(array).argmax())
         raise EdgeboxError(f"{name}[{worst}] is {array[worst]}; expected a finite number")
-    return array
+    return array.tobytes()
 
 
-def flags(name: str, value: ArrayLike, count: int) -> NDArray[np.bool_]:
+def areas(name: str, value: ArrayLike | None, count: int) -> bytes:
+    return _NO_AREA * count if value is None else numbers(name, value, count)
+
+
+def flags(name: str, value: ArrayLike | None, count: int) -> bytes:
+    if value is None:
+        return bytes(count)
     array = _column(name, value, count)
     if count and array.dtype.kind not in "biuf":
         raise EdgeboxError(f"{name} holds {array.tolist()[0]!r}; expected true or false, or 0 or 1")
-    return array.astype(_FLAGS)
+    return array.astype(_FLAG).tobytes()
 
 
-def classes(name: str, value: ArrayLike, count: int) -> NDArray[Any]:
+def classes(name: str, value: ArrayLike, count: int) -> bytes | NDArray[np.str_]:
     array = _column(name, value, count)
-    kind = array.dtype.kind
-    if kind in "iu":
-        return array.astype(np.int64)
-    if kind == "f":  # As detectors give them, in one tensor with the boxes.
-        whole = (array == np.floor(array)) & (np.abs(array) < np.float64(2**53))
-        if whole.all():
-            return array.astype(np.int64)
+    if array.dtype is _WHOLE:
+        return array.tobytes()
+    if array.dtype.kind not in "iuf":
+        return np.array([id_text(f"{name}[{row}]", id_) for row, id_ in enumerate(array.tolist())], str)
+    # Detectors give classes as floats, in one tensor with the boxes.
+    if array.dtype.kind == "f" and not (whole := (array == np.floor(array)) & np.isfinite(array)).all():
         row = int(whole.argmin())
         raise EdgeboxError(f"{name}[{row}] is {array[row]}; expected an integer or a string")
-    return np.array([id_text(f"{name}[{row}]", id_) for row, id_ in enumerate(array.tolist())], str)
+    return array.astype(_WHOLE).tobytes()
+
+
+def _joined_classes(parts: tuple[bytes | NDArray[np.str_], ...]) -> NDArray[Any]:
+    numbered = [part for part in parts if isinstance(part, bytes)]
+    if len(numbered) == len(parts):
+        return np.frombuffer(b"".join(numbered), _WHOLE)
+    return np.concatenate(
+        [np.frombuffer(p, _WHOLE).astype(str) if isinstance(p, bytes) else p for p in parts]
+    )
+
+
+def join(images: Iterable[ImageBoxes], box_format: str) -> tuple[NDArray[np.int64], dict[str, NDArray[Any]]]:
+    """Each image's number of detections and of truths, [2, images], and each field over all the images."""
+    fields = ImageBoxes._fields
+    parts = dict(zip(fields, list(zip(*images, strict=True)) or [()] * len(fields), strict=True))
+    counts = np.array([list(map(len, parts[name])) for name in ("scores", "truth_area")], _WHOLE)
+    columns = {name: _joined_classes(parts.pop(name)) for name in ("classes", "truth_classes")}
+    for name, part in parts.items():
+        column = np.frombuffer(b"".join(part), _FLAG if name in ("truth_crowd", "truth_difficult") else _REAL)
+        columns[name] = column.reshape(-1, 4) if name.endswith("boxes") else column
+    given, own = columns["truth_area"], columns["truth_boxes"].dot(_TO_SIZES[box_format])
+    columns["truth_area"] = np.where(np.isnan(given), own[:, 0] * own[:, 1], given)
+    return counts // _REAL.itemsize, columns

@@ -1,8 +1,6 @@
 """Detections matched to truth once, and what can be read from that."""
 
-import os
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import TypeVar
 
@@ -15,9 +13,9 @@ from edgebox.evaluation import curves, sorting, summary
 from edgebox.evaluation.protocols import Protocol
 from edgebox.evaluation.ranking import Ranking, Side, rank
 from edgebox.evaluation.result import Score
+from edgebox.ops.tiles import for_each_tile
 
 _BOXES_PER_PART = 1 << 16  # Classes are scored a few at a time: the arrays then fit in a core's cache.
-_MAX_THREADS = 4  # Past this, threads mostly wait for the interpreter.
 
 _In = TypeVar("_In")
 _Out = TypeVar("_Out")
@@ -88,10 +86,13 @@ class Matches:
 
 
 def _in_parallel(function: Callable[[_In], _Out], parts: Sequence[_In]) -> list[_Out]:
-    if len(parts) == 1:
-        return [function(parts[0])]
-    with ThreadPoolExecutor(min(_MAX_THREADS, os.cpu_count() or 1)) as pool:
-        return list(pool.map(function, parts))
+    results: dict[int, _Out] = {}
+
+    def work(index: int) -> None:
+        results[index] = function(parts[index])
+
+    for_each_tile(work, range(len(parts)))
+    return [results[index] for index in range(len(parts))]
 
 
 def _parts(truth: Dataset, detections: Dataset) -> list[tuple[Side, Side, int]]:

@@ -37,9 +37,12 @@ def _scene(
 def _cases(coco: bool) -> Cases:
     scene = partial(_scene, coco)
     ordinary = scene(seed=0, images=12, truths=80, detections=400, grid=8, smallest=4)
+    ties = scene(seed=1, images=2, truths=13, detections=31, grid=2, smallest=3)
+    hair = np.random.default_rng(5).normal(0, 1e-11, ties["truths"].shape)  # Too fine for float32.
     return {
         "ordinary": ordinary,
-        "ties": scene(seed=1, images=2, truths=13, detections=31, grid=2, smallest=3),
+        "ties": ties,
+        "near ties": ties | {"truths": ties["truths"] + hair},
         "degenerate": scene(seed=2, images=3, truths=17, detections=41, grid=3, smallest=0),
         "odd": scene(seed=3, images=1, truths=3, detections=7, grid=4)
         | {"thresholds": np.array([0.1, 0.3, 1.0])},
