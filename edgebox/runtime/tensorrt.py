@@ -11,6 +11,7 @@ import onnx
 from edgebox.errors import CheckFailed, EdgeboxError
 from edgebox.runtime import graph, nvidia
 from edgebox.runtime.binding import VERSION
+from edgebox.runtime.digest import model_digest
 from edgebox.runtime.loader import Loader
 from edgebox.runtime.settings import Range
 from edgebox.runtime.signature import TensorInfo
@@ -19,7 +20,6 @@ Profile = dict[str, list[tuple[int, ...]]]  # Input -> its least, usual and grea
 
 CACHE_OPTION = "trt_engine_cache_path"
 _TF32_SWITCH = "NVIDIA_TF32_OVERRIDE"
-_BLOCK = 1 << 20
 
 
 def refuse_float64(name: str, model: onnx.ModelProto) -> None:
@@ -70,25 +70,6 @@ def _choose_tf32(wanted: bool) -> None:
         )
 
 
-def _model_digest(source: str | bytes, model: onnx.ModelProto) -> str:
-    if isinstance(source, bytes):
-        return hashlib.sha256(source).hexdigest()
-    weights = {
-        entry.value
-        for tensor in graph.constants(model.graph)
-        for entry in tensor.external_data
-        if entry.key == "location"
-    }
-    digest = hashlib.sha256()
-    for path in (Path(source), *(Path(source).parent / name for name in sorted(weights))):
-        if not path.is_file():
-            raise EdgeboxError(f"{source} keeps weights in {path}, which is not a file")
-        with path.open("rb") as file:
-            while block := file.read(_BLOCK):
-                digest.update(block)
-    return digest.hexdigest()
-
-
 def _platform(device_id: int) -> list[object]:
     return [VERSION, nvidia.tensorrt_version(), nvidia.gpus()[device_id]]
 
@@ -108,7 +89,7 @@ def provider_options(
     root = Path(options.pop(CACHE_OPTION, cache_home / "edgebox" / "engines"))
     # ONNX Runtime's own key ignores weights and attributes, so each distinct engine gets a folder.
     platform = _platform(int(options.get("device_id", 0)))
-    identity = [_model_digest(loader.source, model), dict(loader.shapes), options, tf32, platform]
+    identity = [model_digest(loader.source), dict(loader.shapes), options, tf32, platform]
     folder = root / hashlib.sha256(json.dumps(identity, sort_keys=True).encode()).hexdigest()[:32]
     try:
         folder.mkdir(parents=True, exist_ok=True)
