@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 from edgebox.ops.results import YoloLoss, YoloMasks
 from edgebox.ops.variants import BOX_LOSSES, CLASS_MASKS, BoxLoss, ClassMask, Convention, loss_model
 from edgebox_tf.catalog.entry import Cases, Entry
-from edgebox_tf.graphs.masks import grid_masks
+from edgebox_tf.graphs.masks import Grid, grid_masks
 from edgebox_tf.graphs.yolo_loss import loss_terms
 
 # cxcywh on a 64×64 image with a 4×4 grid.
@@ -58,7 +58,7 @@ def _mask_cases() -> Cases:
 
 def _masks_entry() -> Entry:
     def function(boxes: tf.Tensor, image_size: tf.Tensor, grid: tf.Tensor) -> dict[str, tf.Tensor]:
-        return grid_masks(boxes, image_size, tf.shape(grid, out_type=tf.int64))._asdict()
+        return grid_masks(boxes, Grid(image_size, *tf.unstack(tf.shape(grid, tf.int64))))._asdict()
 
     return Entry(
         name="yolo_masks",
@@ -127,7 +127,7 @@ def _loss_entry(convention: Convention, class_mask: ClassMask, box_loss: BoxLoss
             labels,
             counts,
             image_size,
-            tf.shape(boxes_per_cell, out_type=tf.int64)[0],
+            tf.squeeze(tf.shape(boxes_per_cell, tf.int64), 0),
             weights,
             convention=convention,
             class_mask=class_mask,

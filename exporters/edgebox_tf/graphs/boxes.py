@@ -54,8 +54,8 @@ def row_planes(boxes: tf.Tensor) -> Planes:
 
 def column_planes(boxes: tf.Tensor) -> Planes:
     """[..., N, 4] -> four of [..., N, 1]."""
-    first, second, third, fourth = tf.split(tf.linalg.matrix_transpose(boxes)[..., tf.newaxis], 4, axis=-3)
-    return tf.squeeze(first, -3), tf.squeeze(second, -3), tf.squeeze(third, -3), tf.squeeze(fourth, -3)
+    first, second, third, fourth = tf.unstack(tf.expand_dims(tf.linalg.matrix_transpose(boxes), -1), 4, axis=-3)
+    return first, second, third, fourth
 
 
 def non_negative(size: tf.Tensor) -> tf.Tensor:
@@ -79,7 +79,7 @@ def _start_size_span(start_a: tf.Tensor, size_a: tf.Tensor, start_b: tf.Tensor, 
     return Span(size_a, size_b, overlap, (start + end - size_a) * 0.5)
 
 
-def _centre_size_span(centre_a: tf.Tensor, size_a: tf.Tensor, centre_b: tf.Tensor, size_b: tf.Tensor) -> Span:
+def centre_size_span(centre_a: tf.Tensor, size_a: tf.Tensor, centre_b: tf.Tensor, size_b: tf.Tensor) -> Span:
     size_a, size_b = non_negative(size_a), non_negative(size_b)
     offset = centre_b - centre_a
     reach = size_a * 0.5 + size_b * 0.5 - tf.abs(offset)
@@ -89,7 +89,7 @@ def _centre_size_span(centre_a: tf.Tensor, size_a: tf.Tensor, centre_b: tf.Tenso
 _SPANS: Mapping[BoxFormat, Callable[..., Span]] = {
     "xyxy": _corner_span,
     "xywh": _start_size_span,
-    "cxcywh": _centre_size_span,
+    "cxcywh": centre_size_span,
 }
 
 

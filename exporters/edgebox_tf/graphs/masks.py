@@ -1,7 +1,7 @@
 """The YOLO object and response masks.
 
 Boxes lie along the last axis while the masks are built: ONNX Runtime broadcasts quickly over one
-long last axis and slowly over many short ones.
+long last axis and slowly over many short ones. Points and sizes are `[..., 2, M]`, x then y.
 """
 
 from typing import Any, NamedTuple
@@ -10,65 +10,65 @@ import tensorflow as tf
 
 from edgebox.ops.arguments import GridSize, ImageSize, check_grid, check_image_size
 from edgebox.ops.results import YoloMasks
-from edgebox_tf.graphs.boxes import as_boxes, non_negative, row_planes
+from edgebox_tf.graphs.boxes import as_boxes, non_negative
 
 
-class Ruler(NamedTuple):
-    """One side of the image, `extent` pixels long and cut into `cells`.
+def count_up(length: tf.Tensor) -> tf.Tensor:
+    """float32 `[length, 1]` holding 0, 1, ..."""
+    return tf.expand_dims(tf.cast(tf.range(length), tf.float32), -1)
 
-    Positions are multiplied by the number of cells before anything is divided. A cell's size may
-    not be representable, and dividing by it would move an edge that lies exactly on a border.
-    """
 
-    indices: tf.Tensor  # [cells, 1]: 0, 1, ...
-    cells: tf.Tensor
-    extent: tf.Tensor
+class Stripes(NamedTuple):
+    """A mask as the columns `[..., columns, M]` and the rows `[..., rows, M]` that it lies in."""
+
+    columns: tf.Tensor
+    rows: tf.Tensor
+
+    def mask(self) -> tf.Tensor:
+        """`[..., rows, columns, M]`."""
+        return tf.expand_dims(self.rows, -2) * tf.expand_dims(self.columns, -3)
+
+
+class Grid:
+    """Cells over an image, from float32 (height, width) and integer rows and columns."""
+
+    def __init__(self, image_size: tf.Tensor, rows: tf.Tensor, columns: tf.Tensor) -> None:
+        self._indices = (count_up(columns), count_up(rows))
+        # Taken from the data, because a size that was read from a shape costs a host copy on CUDA.
+        self.cells = tf.concat([tf.reduce_max(side, keepdims=True) for side in self._indices], 0) + 1.0
+        self.extent = tf.gather(image_size, [[1], [0]])
+
+    def in_cells(self, pixels: tf.Tensor) -> tf.Tensor:
+        # Multiply first: a cell's size may not be representable, and would move an edge off its border.
+        return pixels * self.cells / self.extent
 
     def cell_of(self, centre: tf.Tensor) -> tf.Tensor:
-        """The index of the cell that holds each centre, clipped to the grid."""
-        return tf.minimum(non_negative(tf.floor(centre * self.cells / self.extent)), self.cells - 1.0)
+        """The column and row that hold each centre, clipped to the grid."""
+        return tf.minimum(non_negative(tf.floor(self.in_cells(centre))), self.cells - 1.0)
 
-    def holding(self, centre: tf.Tensor) -> tf.Tensor:
-        """[..., 1, M] -> [..., cells, M]: 1 in the cell that holds each centre."""
-        return tf.cast(tf.equal(self.indices, self.cell_of(centre)), tf.float32)
+    def only(self, cell: tf.Tensor) -> Stripes:
+        sides = zip(self._indices, tf.split(cell, 2, axis=-2), strict=True)
+        return Stripes(*(tf.cast(tf.equal(indices, index), tf.float32) for indices, index in sides))
 
-    def covered(self, centre: tf.Tensor, size: tf.Tensor) -> tf.Tensor:
-        """[..., 1, M] -> [..., cells, M]: 1 in each cell that ends after the box starts and starts before it ends."""
+    def covered(self, centre: tf.Tensor, size: tf.Tensor) -> Stripes:
+        """The cells that end after each box starts, and start before it ends."""
         half = non_negative(size) * 0.5
-        ends_after = (self.indices + 1.0) * self.extent > (centre - half) * self.cells
-        starts_before = self.indices * self.extent < (centre + half) * self.cells
-        return tf.cast(ends_after & starts_before, tf.float32)
+        starts, ends = (tf.split(self.in_cells(edge), 2, axis=-2) for edge in (centre - half, centre + half))
+        sides = zip(self._indices, starts, ends, strict=True)
+        return Stripes(*(tf.cast((cell + 1.0 > start) & (cell < end), tf.float32) for cell, start, end in sides))
 
 
-def count_up(length: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-    """float32 `[length, 1]` holding 0, 1, ..., and `length` as a float32 scalar.
-
-    The scalar is taken from the data because a cast of a shape costs a host copy on CUDA.
-    """
-    indices = tf.cast(tf.range(length), tf.float32)[:, tf.newaxis]
-    return indices, tf.reduce_max(indices) + 1.0
-
-
-def rulers(image_size: tf.Tensor, grid_shape: tf.Tensor) -> tuple[Ruler, Ruler]:
-    """Along x, then y, from float32 (height, width) and integer (rows, columns)."""
-    height, width = tf.split(image_size, 2)
-    return Ruler(*count_up(grid_shape[1]), width), Ruler(*count_up(grid_shape[0]), height)
-
-
-def cross(rows: tf.Tensor, columns: tf.Tensor) -> tf.Tensor:
-    """[..., rows, M] and [..., columns, M] -> [..., rows, columns, M]."""
-    return tf.expand_dims(rows, -2) * tf.expand_dims(columns, -3)
-
-
-def grid_masks(boxes: tf.Tensor, image_size: tf.Tensor, grid_shape: tf.Tensor) -> YoloMasks:
-    """`yolo_masks` for float32 boxes `[N, 4]`, with the sizes as tensors."""
-    across, down = rulers(image_size, grid_shape)
-    x, y, width, height = row_planes(boxes)
+def grid_masks(boxes: tf.Tensor, grid: Grid) -> YoloMasks:
+    """`yolo_masks` for float32 boxes `[N, 4]`."""
+    coordinates = tf.transpose(boxes)
+    centre, size = tf.split(coordinates, 2)
     # Comparisons turn NaN into an ordinary 0; this is NaN for such a box and 0 for any other.
-    fault = (x + y + width + height) * 0.0
-    objects = cross(down.covered(y, height) + fault, across.covered(x, width))
-    response = cross(down.holding(y) + fault, across.holding(x))
-    return YoloMasks(tf.transpose(objects, [2, 0, 1]), tf.transpose(response, [2, 0, 1]))
+    fault = tf.reduce_sum(coordinates * 0.0, 0)
+    masks = (
+        Stripes(columns, rows + fault).mask()
+        for columns, rows in (grid.covered(centre, size), grid.only(grid.cell_of(centre)))
+    )
+    return YoloMasks(*(tf.transpose(mask, [2, 0, 1]) for mask in masks))
 
 
 def yolo_masks(boxes: Any, *, image_size: ImageSize, grid: GridSize) -> YoloMasks:
@@ -83,7 +83,7 @@ def yolo_masks(boxes: Any, *, image_size: ImageSize, grid: GridSize) -> YoloMask
         Two float32 masks `[..., rows, columns]`.
     """
     boxes = as_boxes("boxes", boxes)
-    grid_shape = tf.constant(check_grid(grid))
-    masks = grid_masks(tf.reshape(boxes, [-1, 4]), tf.constant(check_image_size(image_size)), grid_shape)
-    shape = tf.concat([tf.shape(boxes)[:-1], grid_shape], 0)
+    cells = check_grid(grid)
+    masks = grid_masks(tf.reshape(boxes, [-1, 4]), Grid(tf.constant(check_image_size(image_size)), *cells))
+    shape = tf.concat([tf.shape(boxes)[:-1], cells], 0)
     return YoloMasks(*(tf.reshape(mask, shape) for mask in masks))

@@ -1,7 +1,7 @@
 """The composite YOLO loss, with no loop over objects. docs/maths.md defines each term.
 
-Per-object tensors are `[N, 1, M]` and per-predictor ones `[N, B, M]`, for N images, M label rows and
-B predictors a cell. Each object gathers its own cell; only the class term works on the whole grid.
+For N images, M label rows and B predictors a cell, an object's tensors are `[N, 1, k, M]` and its
+cell's predictors' `[N, B, k, M]`; k is 2 for x and y together, which halves the nodes, and otherwise 1.
 """
 
 from collections.abc import Callable
@@ -18,48 +18,74 @@ from edgebox.ops.arguments import (
 )
 from edgebox.ops.results import YoloLoss
 from edgebox.ops.variants import BoxLoss, ClassMask, Convention, check_loss_options
-from edgebox_tf.graphs.boxes import as_float32, non_negative, spans
-from edgebox_tf.graphs.masks import Ruler, count_up, cross, rulers
+from edgebox_tf.graphs.boxes import Span, as_float32, centre_size_span, non_negative
+from edgebox_tf.graphs.masks import Grid, Stripes, count_up
 from edgebox_tf.graphs.overlap import FORMULAS
 
 
+class _Sizes(NamedTuple):
+    """int64 scalars. They shape tensors and never become data, which would cost a host copy on CUDA."""
+
+    images: tf.Tensor
+    labels: tf.Tensor
+    rows: tf.Tensor
+    columns: tf.Tensor
+    classes: tf.Tensor
+    predictors: tf.Tensor
+
+    @property
+    def cells(self) -> tf.Tensor:
+        return self.rows * self.columns
+
+
 class _Objects(NamedTuple):
-    """The labels, `[N, 1, M]` each, with the padding set to 0."""
+    """The labels in pixels, with the padding set to 0."""
 
     real: tf.Tensor  # 1 for a label, 0 for padding.
-    x: tf.Tensor
-    y: tf.Tensor
-    width: tf.Tensor
-    height: tf.Tensor
+    centre: tf.Tensor
+    size: tf.Tensor
     category: tf.Tensor
 
 
 class _Predictors(NamedTuple):
-    """What each object's cell predicts, `[N, B, M]` each."""
+    """What each object's cell predicts."""
 
     confidence: tf.Tensor
-    x: tf.Tensor
-    y: tf.Tensor
-    width: tf.Tensor
-    height: tf.Tensor
+    centre: tf.Tensor  # A fraction of the cell.
+    size: tf.Tensor  # A fraction of the image.
 
 
-def _shape(tensor: tf.Tensor) -> tf.Tensor:
-    return tf.shape(tensor, out_type=tf.int64)
+def _read_sizes(predictions: tf.Tensor, labels: tf.Tensor, boxes_per_cell: tf.Tensor) -> _Sizes:
+    # ONNX Runtime folds a shape away only if all of it is fixed, so read these without the batch axis.
+    rows, columns, channels = tf.unstack(tf.shape(tf.reduce_sum(predictions[:1], 0), tf.int64), 3)
+    images, label_rows, _ = tf.unstack(tf.shape(labels, tf.int64), 3)
+    return _Sizes(images, label_rows, rows, columns, channels - 5 * boxes_per_cell, boxes_per_cell)
 
 
-def _read_objects(labels: tf.Tensor, counts: tf.Tensor) -> _Objects:
-    real = tf.range(_shape(labels)[1]) < tf.reshape(counts, [-1, 1, 1])
+def _read_objects(labels: tf.Tensor, counts: tf.Tensor, sizes: _Sizes) -> _Objects:
+    real = tf.cast(tf.range(sizes.labels), tf.float32) < counts
+    # A reshape, because ONNX Runtime would move the transpose past expand_dims and undo the layout.
+    columns = tf.reshape(tf.transpose(labels, [0, 2, 1]), [sizes.images, 1, 5, sizes.labels])
     # Selected, not multiplied: padding may hold NaN.
-    columns = tf.where(real, tf.transpose(labels, [0, 2, 1]), 0.0)
-    return _Objects(tf.cast(real, tf.float32), *tf.split(columns, 5, axis=1))
+    columns = tf.where(real, columns, 0.0)
+    centre, size, category = tf.split(columns, [2, 2, 1], axis=2)
+    return _Objects(tf.cast(real, tf.float32), centre, size, category)
 
 
-def _gather_predictors(cells: tf.Tensor, cell: tf.Tensor, boxes_per_cell: tf.Tensor) -> _Predictors:
-    """Pick `cell` `[N, 1, M]` out of the confidences and boxes `[all cells, 5B]`."""
-    picked = tf.transpose(tf.gather(cells, tf.squeeze(cell, 1)), [0, 2, 1])
-    boxes = picked[:, boxes_per_cell:]
-    return _Predictors(picked[:, :boxes_per_cell], *(boxes[:, start::4] for start in range(4)))
+def _split_channels(planar: tf.Tensor, sizes: _Sizes) -> list[tf.Tensor]:
+    """`[N, C + 5B, ...]` -> scores, confidences and boxes."""
+    channels = tf.stack([sizes.classes, sizes.predictors, 4 * sizes.predictors])
+    return list(tf.split(planar, channels, axis=1, num=3))
+
+
+def _gather_predictors(by_cell: tf.Tensor, cell: tf.Tensor, grid: Grid, sizes: _Sizes) -> _Predictors:
+    column, row = tf.split(cell, 2, axis=-2)
+    index = tf.squeeze(row * tf.split(grid.cells, 2)[0] + column, [1, 2])
+    # A NaN centre casts to a negative index; its terms are NaN whichever cell it reads.
+    picked = tf.gather(by_cell, tf.maximum(tf.cast(index, tf.int64), 0), batch_dims=1)
+    _, confidence, boxes = _split_channels(tf.transpose(picked, [0, 2, 1]), sizes)
+    centre, size = tf.split(tf.reshape(boxes, [sizes.images, sizes.predictors, 4, sizes.labels]), 2, axis=2)
+    return _Predictors(tf.expand_dims(confidence, 2), centre, size)
 
 
 def _root(fraction: tf.Tensor) -> tf.Tensor:
@@ -73,71 +99,57 @@ def _root(fraction: tf.Tensor) -> tf.Tensor:
     return root(fraction)
 
 
-class _Side(NamedTuple):
-    """An object and its cell's predictors along one axis, in pixels from the start of that cell."""
-
-    cell_size: tf.Tensor
-    extent: tf.Tensor
-    centre: tf.Tensor
-    size: tf.Tensor
-    predicted_centre: tf.Tensor  # A fraction of the cell.
-    predicted_size: tf.Tensor  # A fraction of the image.
-
-    def squared_error(self) -> tf.Tensor:
-        centre = self.predicted_centre - self.centre / self.cell_size
-        size = _root(tf.clip_by_value(self.predicted_size, 0.0, 1.0)) - _root(
-            non_negative(self.size) / self.extent
-        )
-        return tf.square(centre) + tf.square(size)
-
-
-def _side(
-    ruler: Ruler, cell: tf.Tensor, truth: tuple[tf.Tensor, tf.Tensor], predicted: tuple[tf.Tensor, tf.Tensor]
-) -> _Side:
-    cell_size = ruler.extent / ruler.cells
-    return _Side(cell_size, ruler.extent, truth[0] - cell * cell_size, truth[1], *predicted)
-
-
-def _box_measures(x: _Side, y: _Side, box_loss: BoxLoss) -> tuple[tf.Tensor, tf.Tensor]:
+def _compare_boxes(
+    predictors: _Predictors, objects: _Objects, cell: tf.Tensor, grid: Grid, box_loss: BoxLoss
+) -> tuple[tf.Tensor, tf.Tensor]:
     """Each predictor's IoU with its object, and its unweighted box loss."""
-    predicted = (
-        x.predicted_centre * x.cell_size,
-        y.predicted_centre * y.cell_size,
-        x.predicted_size * x.extent,
-        y.predicted_size * y.extent,
+    centre = grid.in_cells(objects.centre) - cell
+    cell_size = grid.extent / grid.cells
+    # In pixels: DIoU and CIoU would change if cells that are not square were the unit.
+    both = centre_size_span(
+        predictors.centre * cell_size, predictors.size * grid.extent, centre * cell_size, objects.size
     )
-    geometry = spans(predicted, (x.centre, y.centre, x.size, y.size), "cxcywh")
-    error = (
-        x.squared_error() + y.squared_error() if box_loss == "sse" else 1.0 - FORMULAS[box_loss](*geometry)
-    )
-    return FORMULAS["iou"](*geometry), error
+    x, y = (Span(*fields) for fields in zip(*(tf.split(field, 2, axis=2) for field in both), strict=True))
+    iou = FORMULAS["iou"](x, y)
+    if box_loss != "sse":
+        return iou, 1.0 - FORMULAS[box_loss](x, y)
+    size = _root(non_negative(objects.size) / grid.extent)
+    predicted_size = _root(tf.clip_by_value(predictors.size, 0.0, 1.0))
+    return iou, tf.square(predictors.centre - centre) + tf.square(predicted_size - size)
 
 
-def _class_error(scores: tf.Tensor, mask: tf.Tensor, one_hot: tf.Tensor) -> tf.Tensor:
-    """Σ (score - one-hot)² over each object's cells, from `[N, cells, C]`, `[N, cells, M]`, `[N, C, M]`.
+def _responsible(iou: tf.Tensor, convention: Convention, sizes: _Sizes) -> tf.Tensor:
+    if convention == "tensorflow-yolo":
+        return tf.cast(tf.equal(iou, tf.reduce_max(iou, 1, keepdims=True)), tf.float32)
+    best = tf.expand_dims(tf.argmax(iou, 1), 1)
+    return tf.cast(tf.equal(tf.reshape(tf.range(sizes.predictors), [-1, 1, 1]), best), tf.float32)
 
-    Counting the objects that want each score at 1 and at 0 avoids a tensor of cells × M × C. The
-    products hold only zeros and ones, so they stay exact where a GPU rounds their inputs.
+
+def _claims(responsible: tf.Tensor, response: Stripes) -> tf.Tensor:
+    """How many objects each predictor of the grid is responsible for: `[N, B, rows, columns]`.
+
+    Here and in `_class_error`, matrix products only count zeros and ones, so they stay exact on a
+    GPU that rounds their inputs.
     """
-    want_one = tf.matmul(mask, one_hot, transpose_b=True)
-    want_zero = tf.matmul(mask, 1.0 - one_hot, transpose_b=True)
+    return tf.matmul(responsible * response.rows, response.columns, transpose_b=True)
+
+
+def _class_error(scores: tf.Tensor, one_hot: tf.Tensor, stripes: Stripes, sizes: _Sizes) -> tf.Tensor:
+    """Σ (score - one-hot)² over each object's cells, for scores `[N, C, cells]`.
+
+    Counting the objects that want each score at 1, and at 0, avoids a tensor of cells × M × C.
+    """
+    mask = tf.reshape(stripes.mask(), [sizes.images, sizes.cells, sizes.labels])
+    want_one = tf.matmul(tf.squeeze(one_hot, 1), mask, transpose_b=True)
+    want_zero = tf.reduce_sum(want_one, 1, keepdims=True) - want_one
     return tf.reduce_sum(want_zero * tf.square(scores) + want_one * tf.square(scores - 1.0))
 
 
-def _unclaimed_energy(confidences: tf.Tensor, claimed: tf.Tensor, real: tf.Tensor) -> tf.Tensor:
-    """Σ confidence² over the predictors whose flat index is not claimed by a real object."""
-    # Padding rows claim a spare entry at the front.
-    spared = tf.concat([[0.0], tf.reshape(confidences, [-1])], 0)
-    entries = tf.reshape((claimed + 1) * tf.cast(real, tf.int64), [-1, 1])
-    unclaimed = tf.tensor_scatter_nd_update(spared, entries, tf.reshape(real, [-1]) * 0.0)
-    return tf.reduce_sum(tf.square(unclaimed))
-
-
-def _fault(objects: _Objects, one_hot: tf.Tensor, counts: tf.Tensor) -> tf.Tensor:
-    """NaN if a class is not one of the C, or a count is negative or above M; otherwise 1."""
-    recognised = tf.reduce_sum(one_hot * objects.real, [1, 2])
-    wrong = tf.reduce_sum(tf.abs(recognised - tf.cast(counts, tf.float32)))
-    return tf.where(tf.equal(wrong, 0.0), 1.0, float("nan"))
+def _per_image(one_hot: tf.Tensor, counts: tf.Tensor) -> tf.Tensor:
+    """1 / N; or NaN if a class is not one of the C, or a count is negative or above M."""
+    recognised = tf.reduce_sum(one_hot, [1, 2, 3], keepdims=True)
+    images = tf.reduce_sum(tf.where(tf.equal(recognised, counts), 1.0, float("nan")))
+    return 1.0 / tf.maximum(images, 1.0)
 
 
 def loss_terms(
@@ -153,61 +165,35 @@ def loss_terms(
     box_loss: BoxLoss,
 ) -> YoloLoss:
     """`yolo_loss` with every number a tensor: (height, width), an int64 B, (coord, noobject) weights."""
-    # ONNX Runtime folds a shape away only if all of it is fixed, so read these without the batch axis.
-    cell_shape = _shape(tf.reduce_sum(predictions[:1], 0))
-    rows, columns, channels = cell_shape[0], cell_shape[1], cell_shape[2]
-    cell_count, class_count = rows * columns, channels - 5 * boxes_per_cell
-    images = tf.range(_shape(predictions)[0])
-    across, down = rulers(image_size, cell_shape)
-    objects = _read_objects(labels, counts)
+    sizes = _read_sizes(predictions, labels, boxes_per_cell)
+    grid = Grid(image_size, sizes.rows, sizes.columns)
+    counts = tf.reshape(tf.cast(counts, tf.float32), [-1, 1, 1, 1])
+    objects = _read_objects(labels, counts, sizes)
+    by_cell = tf.reshape(predictions, [-1, sizes.cells, sizes.classes + 5 * sizes.predictors])
+    scores, confidences, _ = _split_channels(tf.transpose(by_cell, [0, 2, 1]), sizes)
 
-    by_cell = tf.reshape(predictions, [-1, cell_count, channels])
-    scores = by_cell[:, :, :class_count]
-    cells = tf.reshape(by_cell[:, :, class_count:], [-1, 5 * boxes_per_cell])
-    confidences = cells[:, :boxes_per_cell]
+    cell = grid.cell_of(objects.centre)
+    response = grid.only(cell)
+    predictors = _gather_predictors(by_cell, cell, grid, sizes)
+    iou, box_error = _compare_boxes(predictors, objects, cell, grid, box_loss)
+    responsible = _responsible(iou, convention, sizes) * objects.real
+    claims = _claims(responsible, response)
+    one_hot = tf.cast(tf.equal(count_up(sizes.classes), objects.category), tf.float32) * objects.real
+    class_cells = grid.covered(objects.centre, objects.size) if class_mask == "object" else response
 
-    row, column = down.cell_of(objects.y), across.cell_of(objects.x)
-    # A NaN centre casts to a negative index; its terms are NaN whichever cell it reads.
-    cell = tf.maximum(tf.cast(row * across.cells + column, tf.int64), 0)
-    cell += tf.reshape(images * cell_count, [-1, 1, 1])
-    predictors = _gather_predictors(cells, cell, boxes_per_cell)
-    iou, box_error = _box_measures(
-        _side(across, column, (objects.x, objects.width), (predictors.x, predictors.width)),
-        _side(down, row, (objects.y, objects.height), (predictors.y, predictors.height)),
-        box_loss,
-    )
-
+    scale = _per_image(one_hot, counts)
     if convention == "standard":
-        iou = tf.stop_gradient(iou)
-        best = tf.argmax(iou, 1)[:, tf.newaxis]
-        responsible = (
-            tf.cast(tf.equal(tf.range(boxes_per_cell)[:, tf.newaxis], best), tf.float32) * objects.real
-        )
-        background = _unclaimed_energy(confidences, cell * boxes_per_cell + best, objects.real)
+        iou, background = tf.stop_gradient(iou), non_negative(1.0 - claims)
     else:
-        responsible = tf.cast(tf.equal(iou, tf.reduce_max(iou, 1, keepdims=True)), tf.float32) * objects.real
-        energy = tf.reduce_sum(tf.reshape(tf.square(confidences), [-1, cell_count * boxes_per_cell]), 1)
-        own = tf.reduce_sum(responsible * tf.square(predictors.confidence))
-        background = tf.reduce_sum(energy * tf.cast(counts, tf.float32)) - own
+        # That code halves every term, and counts each predictor once for each object it does not serve.
+        scale, background = scale * 0.5, counts - claims
+    background = tf.reshape(background, [-1, sizes.predictors, sizes.cells])
 
-    if class_mask == "object":
-        in_rows, in_columns = (
-            down.covered(objects.y, objects.height),
-            across.covered(objects.x, objects.width),
-        )
-    else:
-        in_rows, in_columns = down.holding(objects.y), across.holding(objects.x)
-    mask = cross(in_rows * objects.real, in_columns)
-    mask = tf.reshape(mask, [_shape(labels)[0], cell_count, _shape(labels)[1]])
-    one_hot = tf.cast(tf.equal(count_up(class_count)[0], objects.category), tf.float32)
-
-    image_count = tf.maximum(tf.reduce_sum(tf.cast(images >= 0, tf.float32)), 1.0)
-    scale = _fault(objects, one_hot, counts) / image_count * (1.0 if convention == "standard" else 0.5)
     coord_weight, noobject_weight = tf.unstack(weights * scale, 2)
     coord = tf.reduce_sum(responsible * box_error) * coord_weight
     confidence = tf.reduce_sum(responsible * tf.square(predictors.confidence - iou)) * scale
-    noobject = background * noobject_weight
-    classes = _class_error(scores, mask, one_hot) * scale
+    noobject = tf.reduce_sum(background * tf.square(confidences)) * noobject_weight
+    classes = _class_error(scores, one_hot, class_cells, sizes) * scale
     return YoloLoss(coord, confidence, noobject, classes, coord + confidence + noobject + classes)
 
 
@@ -229,7 +215,7 @@ def yolo_loss(
     A class out of range, or a count that is negative or above M, makes every term NaN.
     """
     check_loss_options(convention, class_mask, box_loss)
-    predictions, labels, counts = as_float32(predictions), as_float32(labels), tf.cast(counts, tf.int64)
+    predictions, labels, counts = map(as_float32, (predictions, labels, counts))
     shapes = [
         [None] * rank if tensor.shape.rank is None else tensor.shape.as_list()
         for tensor, rank in ((predictions, 4), (labels, 3), (counts, 1))
