@@ -2,7 +2,7 @@
 
 from edgebox.datasets.alignment import align, match_names
 from edgebox.datasets.coco_results import write_results
-from edgebox.datasets.dataset import Dataset, id_order
+from edgebox.datasets.dataset import Dataset, id_order, only_images
 from edgebox.datasets.images import find_images, image_size, list_images, read_image
 from edgebox.datasets.names import read_class_names
 from edgebox.datasets.reading import load, read_detections, read_truth
@@ -16,6 +16,7 @@ __all__ = [
     "list_images",
     "load",
     "match_names",
+    "only_images",
     "read_class_names",
     "read_detections",
     "read_image",

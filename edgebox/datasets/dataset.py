@@ -68,3 +68,17 @@ class Dataset:
         if self.box_format == "xyxy":
             return self.boxes
         return np.hstack([self.boxes[:, :2], self.boxes[:, :2] + self.boxes[:, 2:]])
+
+
+def only_images(dataset: Dataset, images: Sequence[int]) -> Dataset:
+    """The boxes of these images alone, given as rising indices."""
+    if len(images) == len(dataset.image_ids):
+        return dataset
+    part = dataset.select(np.isin(dataset.images, images))
+    return replace(
+        part,
+        image_ids=tuple(dataset.image_ids[index] for index in images),
+        file_names=dataset.file_names and tuple(dataset.file_names[index] for index in images),
+        image_sizes=None if dataset.image_sizes is None else dataset.image_sizes[list(images)],
+        images=np.searchsorted(images, part.images).astype(np.int32),
+    )

@@ -1,10 +1,11 @@
 """Running a detector over images: preprocessing, heads, NMS, class mapping, shards and resuming."""
 
+from edgebox.datasets import only_images
 from edgebox.evaluation.detector.detections import Detections
 from edgebox.evaluation.detector.detector import STAGES, Detector, ImageResult
 from edgebox.evaluation.detector.job import Job, evaluate
 from edgebox.evaluation.detector.pipeline import detect_files
-from edgebox.evaluation.detector.run import Evaluation, Origin, Run, only_images, score_run
+from edgebox.evaluation.detector.run import Evaluation, Origin, Run, score_run
 from edgebox.evaluation.detector.settings import Overrides, Settings
 from edgebox.evaluation.detector.shards import Shard, merge_shards, write_shard
 

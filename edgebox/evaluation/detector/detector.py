@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from time import perf_counter
 from typing import TYPE_CHECKING, NamedTuple
@@ -16,6 +16,7 @@ from edgebox.errors import EdgeboxError
 from edgebox.evaluation.detector import metadata
 from edgebox.evaluation.detector.detections import Detections
 from edgebox.evaluation.detector.heads import HeadFunction, Outputs, Sample, default_settings, fit_head
+from edgebox.evaluation.detector.heads.custom import Custom
 from edgebox.evaluation.detector.model_input import Feeds, ImageInput
 from edgebox.evaluation.detector.preprocessing import Frame, frame_for
 from edgebox.evaluation.detector.settings import Overrides, Settings, Size
@@ -72,7 +73,7 @@ class Detector:
         self.session_settings = session or {}
         self.session = Session(self.path, provider, **self.session_settings)
         self._input = ImageInput(self.session)
-        self.settings = replace(self._defaults(), **overrides)
+        self.settings = replace(self.defaults(), **overrides)
         self._input.check(self.settings)
         self.class_names = tuple(class_names) if class_names else metadata.class_names(self.session.metadata)
 
@@ -90,7 +91,8 @@ class Detector:
             self._head = fit_head(head, sample)
         self.class_count = self._count_classes()
 
-    def _defaults(self) -> Settings:
+    def defaults(self) -> Settings:
+        """The settings of this head and model, before any override."""
         settings, recorded = default_settings(self.head), self.session.metadata
         size = self._input.fixed_size or metadata.image_size(recorded) or settings.size
         settings = replace(settings, size=size, boxes_per_cell=metadata.boxes_per_cell(recorded))
@@ -114,6 +116,17 @@ class Detector:
         other = copy.copy(self)
         other.settings = replace(self.settings, **overrides)
         self._input.check(other.settings)
+        return other
+
+    def rewriting(self, rewrite: Callable[[NDArray[np.float64], Size], NDArray[np.float64]]) -> Detector:
+        """This detector with its head's boxes passed through `rewrite(boxes, input size)` before NMS."""
+
+        def head(outputs: Outputs, size: Size) -> object:
+            boxes, scores, classes = self._head.decode(outputs, size, self.settings)
+            return rewrite(boxes, size), scores, classes
+
+        other = copy.copy(self)
+        other._head = Custom(head, str(self.head))
         return other
 
     def detect(self, image: NDArray[np.uint8]) -> Detections:

@@ -3,13 +3,13 @@
 from dataclasses import replace
 from time import perf_counter
 
-from edgebox.datasets import Dataset, find_images, read_truth
+from edgebox.datasets import Dataset, find_images, only_images, read_truth
 from edgebox.evaluation import Protocol
 from edgebox.evaluation.detector.classes import map_classes
 from edgebox.evaluation.detector.detector import Detector, ImageResult
 from edgebox.evaluation.detector.journal import Journal
 from edgebox.evaluation.detector.pipeline import Progress, detect_files, no_progress
-from edgebox.evaluation.detector.run import Evaluation, Origin, Run, only_images, score_run
+from edgebox.evaluation.detector.run import Evaluation, Origin, Run, score_run
 from edgebox.evaluation.detector.shards import WHOLE, Shard
 from edgebox.files import StrPath
 
@@ -34,7 +34,7 @@ class Job:
         self._classes = map_classes(detector.class_count, detector.class_names, truth)
         self._images = shard.images(truth)
         self._paths = find_images(only_images(truth, self._images), images)
-        self._origin = Origin.of(detector)
+        self._origin = Origin.of(detector, str(detector.path))
         self._journal = Journal(detector, self._origin.recipe, self._paths) if resume else None
 
     def run(self, *, readers: int | None = None, progress: Progress = no_progress) -> Evaluation:
@@ -64,7 +64,7 @@ class Job:
     ) -> None:
         rest = [at for at in range(len(self._paths)) if at not in results]
         found = detect_files([self._detector], [self._paths[at] for at in rest], readers)
-        with progress(len(self._paths), len(results)) as advance:
+        with progress("Detecting", len(self._paths), done=len(results)) as advance:
             for at, [result] in zip(rest, found, strict=True):
                 self._classes.check(result.detections.classes)
                 results[at] = result

@@ -2,14 +2,14 @@
 
 import warnings
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
 import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from edgebox.datasets import Dataset, align
+from edgebox.datasets import Dataset, align, only_images
 from edgebox.datasets.sources import some
 from edgebox.errors import EdgeboxWarning
 from edgebox.evaluation import Matches, Protocol, Score
@@ -29,10 +29,10 @@ class Origin(msgspec.Struct, frozen=True):
     first_run_seconds: float
 
     @classmethod
-    def of(cls, detector: Detector) -> "Origin":
+    def of(cls, detector: Detector, model: str) -> "Origin":
         placement = detector.session.placement
         return cls(
-            str(detector.path),
+            model,
             recipe_of(detector),
             str(detector.settings),
             placement.counts,
@@ -81,20 +81,6 @@ class Evaluation:
 
 def stage_seconds(results: Sequence[ImageResult]) -> dict[str, NDArray[np.float64]]:
     return dict(zip(STAGES, np.array([result.seconds for result in results]).T, strict=True))
-
-
-def only_images(truth: Dataset, images: Sequence[int]) -> Dataset:
-    """The truth of these images alone, given as rising indices."""
-    if len(images) == len(truth.image_ids):
-        return truth
-    part = truth.select(np.isin(truth.images, images))
-    return replace(
-        part,
-        image_ids=tuple(truth.image_ids[index] for index in images),
-        file_names=truth.file_names and tuple(truth.file_names[index] for index in images),
-        image_sizes=None if truth.image_sizes is None else truth.image_sizes[list(images)],
-        images=np.searchsorted(images, part.images).astype(np.int32),
-    )
 
 
 def as_dataset(
