@@ -1,6 +1,6 @@
 """`edgebox score`."""
 
-from edgebox.cli import dataset_options, options, score_options
+from edgebox.cli import dataset_options, diagnosis_options, options, score_options
 
 
 def command(
@@ -15,11 +15,13 @@ def command(
     detections_box_format: dataset_options.DetectionsBoxFormat = None,
     images: dataset_options.Images = None,
     classes: dataset_options.Classes = None,
+    diagnose: diagnosis_options.Diagnose = None,
     json: options.Json = False,
 ) -> None:
     """Compute mAP from files of truth and detections."""
     from edgebox import datasets
-    from edgebox.evaluation import Matches, Protocol
+    from edgebox.evaluation import Matches, Protocol, diagnosis
+    from edgebox.report.diagnosis import diagnosis_json, print_diagnosis
     from edgebox.report.score import print_score, score_json
     from edgebox.report.terminal import print_json
 
@@ -34,8 +36,15 @@ def command(
         images=images,
         classes=classes,
     )
-    score = Matches(*sides, rules).score()
+    matches = Matches(*sides, rules)
+    score = matches.score()
+    why = (
+        diagnosis.Diagnosis()
+        if diagnose is False
+        else diagnosis.diagnose(matches, score, full=bool(diagnose))
+    )
     if json:
-        print_json({"passed": True, **score_json(score)})
+        print_json({"passed": True, **score_json(score), "diagnosis": diagnosis_json(why)})
     else:
         print_score(score)
+        print_diagnosis(why)

@@ -1,0 +1,118 @@
+"""Testing for slips in how a detector is run. Each correction runs the model again, on a few images."""
+
+import warnings
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from edgebox.errors import EdgeboxError, EdgeboxWarning
+from edgebox.evaluation.comparison.bootstrap import paired_changes
+from edgebox.evaluation.detector import Detector, Evaluation, ImageResult, detect_files, score_run
+from edgebox.evaluation.detector.pipeline import no_progress
+from edgebox.evaluation.diagnosis import model_slips
+from edgebox.evaluation.diagnosis.results import Cause
+from edgebox.evaluation.diagnosis.slips import Trial, spread
+from edgebox.evaluation.protocols import Protocol
+
+_SAMPLE, _GLANCE = 64, 8  # Images: to confirm the best trial, and to choose it.
+_HOPELESS = 0.8  # A trial that keeps less of the AP than this at a glance is not confirmed.
+_LEAST_RATIO, _LEAST_GAIN = 1.05, 0.02
+_RESAMPLES = 200
+_PROTOCOL = Protocol.of("coco")  # Ten thresholds make a steadier figure than one.
+
+
+def departures(detector: Detector) -> list[str]:
+    """The kinds of cause whose settings the user has moved from those of the head's family."""
+    ours, usual = detector.settings, detector.defaults()
+    fields = {"input-scale": ("scale", "mean", "std"), "channels": ("channels",), "letterbox": ("resize",)}
+    return [
+        kind for kind, names in fields.items() if any(getattr(ours, n) != getattr(usual, n) for n in names)
+    ]
+
+
+def _ap(evaluation: Evaluation | None) -> float:
+    return (evaluation.score.headline or 0.0) if evaluation else 0.0
+
+
+class _Search:
+    """A sample of a run's images, and the best detector found for them so far."""
+
+    def __init__(self, evaluation: Evaluation, detector: Detector) -> None:
+        assert evaluation.image_paths is not None
+        self._run, self._paths = evaluation.run, evaluation.image_paths
+        self._sample = spread(evaluation.truth, _SAMPLE)
+        self._glance = self._sample[:: -(-len(self._sample) // _GLANCE)]
+        self.detector = detector
+        self._results = {at: self._run.results[at] for at in self._sample}
+
+    def _detect(self, detectors: Sequence[Detector], images: Sequence[int]) -> list[dict[int, ImageResult]]:
+        found = detect_files(detectors, [self._paths[at] for at in images])
+        return [dict(zip(images, results, strict=True)) for results in zip(*found, strict=True)]
+
+    def _score(self, results: dict[int, ImageResult], images: Sequence[int]) -> Evaluation | None:
+        """None for detections too wild to score; a wrong trial may give those."""
+        run = replace(
+            self._run,
+            protocol=_PROTOCOL,
+            images=[self._run.images[at] for at in images],
+            results=[results[at] for at in images],
+        )
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", EdgeboxWarning)
+            try:
+                return score_run(run)
+            except EdgeboxError:
+                return None
+
+    def improve(self, candidates: Iterable[Trial[Detector]]) -> list[Cause]:
+        """Adopt the best trial if it beats the detector by more than the choice of images explains."""
+        trials = list(candidates)
+        if not trials:
+            return []
+        glances = self._detect([trial.corrected for trial in trials], self._glance)
+        figures = [_ap(self._score(results, self._glance)) for results in glances]
+        best = int(np.argmax(figures))
+        if figures[best] < max(_LEAST_GAIN, _HOPELESS * _ap(self._score(self._results, self._glance))):
+            return []
+        results, rest = glances[best], [at for at in self._sample if at not in self._glance]
+        if rest:
+            results |= self._detect([trials[best].corrected], rest)[0]
+        before, after = self._score(self._results, self._sample), self._score(results, self._sample)
+        if not _clearly_better(before, after):
+            return []
+        self.detector, self._results = trials[best].corrected, results
+        return trials[best].causes("AP", _ap(before), _ap(after), len(self._sample))
+
+
+def _clearly_better(before: Evaluation | None, after: Evaluation | None) -> bool:
+    if after is None or _ap(after) < max(_ap(before) * _LEAST_RATIO, _ap(before) + _LEAST_GAIN):
+        return False
+    if before is None:
+        return True
+    [change] = paired_changes([before, after], _RESAMPLES, no_progress)
+    return change is not None and change.low is not None and change.low > 0
+
+
+def _too_small(evaluation: Evaluation) -> bool:
+    """Whether the boxes are at most a pixel or so of the input across, as fractions would be."""
+    sides = evaluation.detections.xywh()[:, 2:]
+    largest = max(max(result.image_size) for result in evaluation.run.results)
+    return len(sides) > 0 and bool(np.percentile(sides, 90) < largest / 200)
+
+
+def model_causes(evaluation: Evaluation, detector: Detector, kinds: Sequence[str]) -> list[Cause]:
+    """Test `kinds`, the most damaging first, keeping each correction for the tests that follow."""
+    if not len(evaluation.truth.boxes):
+        return []
+    stages: dict[str, model_slips.Trials] = {
+        "input-scale": model_slips.scales,
+        "box-format": partial(model_slips.outputs, fractions=_too_small(evaluation)),
+        "channels": model_slips.channels,
+        "letterbox": model_slips.resizes,
+    }
+    search = _Search(evaluation, detector)
+    return [
+        cause for kind in stages if kind in kinds for cause in search.improve(stages[kind](search.detector))
+    ]

@@ -1,0 +1,66 @@
+"""What a diagnosis returns."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+
+@dataclass(frozen=True, kw_only=True)
+class Loss:
+    """One kind of error."""
+
+    kind: str  # class, localisation, both, duplicate, background or miss.
+    label: str  # The same, for people.
+    count: int
+    ap_lost: float  # What AP would gain if these errors alone were mended.
+
+
+@dataclass(frozen=True, kw_only=True)
+class Breakdown:
+    """The errors at one IoU threshold. Their losses interact, so they do not add up to 1 - ap."""
+
+    iou: float
+    ap: float
+    losses: tuple[Loss, ...]
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Confusion:
+    """Which class each truth was detected as, among the detections that score at least `threshold`."""
+
+    iou: float
+    threshold: float | None  # The score with the best F1 over all classes; None when every box is kept.
+    names: tuple[str, ...]  # The classes that occur, in the truth's order, then "(background)".
+    # [cells, 3]: truth, detected, count; largest first. Empty cells are left out, as classes may be many.
+    cells: NDArray[np.int64]
+
+    def matrix(self) -> NDArray[np.int64]:
+        """[truth, detected]. The last row holds false alarms, and the last column misses."""
+        counts = np.zeros((len(self.names), len(self.names)), np.int64)
+        counts[self.cells[:, 0], self.cells[:, 1]] = self.cells[:, 2]
+        return counts
+
+
+@dataclass(frozen=True, kw_only=True)
+class Cause:
+    """A slip whose correction raises AP, with the evidence."""
+
+    # box-format, swapped-axes, normalised, letterbox, class-offset, class-80-91, channels or input-scale.
+    kind: str
+    finding: str
+    fix: str
+    figure: str  # What `before` and `after` measure: AP50 or AP.
+    before: float
+    after: float | None  # None when the files lack what the test needs.
+    images: int  # How many both figures were measured on.
+
+
+@dataclass(frozen=True, kw_only=True)
+class Diagnosis:
+    """`causes` build on each other: each is measured with those before it corrected."""
+
+    tested: tuple[str, ...] = ()  # The kinds of cause that were tried; none when AP gave no reason to.
+    causes: tuple[Cause, ...] = ()
+    breakdown: Breakdown | None = None  # None unless asked for, or with no truth to find.
+    confusion: Confusion | None = None  # The same.
