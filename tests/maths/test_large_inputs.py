@@ -1,0 +1,123 @@
+"""Large inputs are cut into tiles over threads. That must change nothing but time and memory."""
+
+import os
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+import edgebox
+from tests.maths.test_loss import random_batch
+
+
+def boxes(*shape):
+    return np.random.default_rng(sum(shape)).uniform(0, 100, (*shape, 4))
+
+
+def untiled(model, **feeds):
+    return edgebox.Session(model).run({name: np.float32(value) for name, value in feeds.items()})
+
+
+def run_python(code):
+    done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, timeout=120)
+    assert done.returncode == 0, done.stderr
+    return done.stdout
+
+
+@pytest.mark.parametrize(("a", "b"), [((100_003,), (100_003,)), ((3, 40_001), (3, 1)), ((700, 1), (1, 90))])
+def test_aligned_tiles(a, b):
+    a, b = boxes(*a), boxes(*b)[::-1]
+    wide_a, wide_b = np.broadcast_arrays(a, b)
+    expected = untiled("ciou", a=wide_a.reshape(-1, 4), b=wide_b.reshape(-1, 4))["ciou"]
+    assert_allclose(edgebox.ciou(a, b, box_format="cxcywh"), expected.reshape(wide_a.shape[:-1]), atol=1e-6)
+
+
+@pytest.mark.parametrize(
+    "shape", [(701, 1303), (60_001, 3), (2, 70_001), (1000, 5), (3, 301, 299), (900, 7, 5)]
+)
+def test_matrix_tiles(shape):
+    a, b = boxes(*shape[:-1]), boxes(shape[-1])
+    expected = untiled("ciou_pairwise", a=a.reshape(-1, 4), b=b)["ciou"].reshape(shape)
+    matrix = edgebox.ciou(a, b, box_format="cxcywh", pairwise=True)
+    assert_allclose(matrix, expected, atol=1e-6)
+    assert matrix.flags.c_contiguous
+
+
+@pytest.mark.parametrize(("count", "grid"), [(5001, 13), (3, 400)])
+def test_mask_tiles(count, grid):
+    expected = untiled("yolo_masks", boxes=boxes(count), image_size=[100, 100], grid=np.zeros((grid, grid)))
+    assert_array_equal(edgebox.yolo_masks(boxes(count), image_size=100, grid=grid), list(expected.values()))
+
+
+def test_a_large_batch_is_the_mean_of_its_images():
+    predictions, labels, counts = random_batch(0, [image % 23 for image in range(67)], (13, 13), classes=20)
+    options = {"image_size": 64, "boxes_per_cell": 2}
+    singly = [edgebox.yolo_loss(predictions[[i]], labels[[i]], [counts[i]], **options) for i in range(67)]
+    assert_allclose(edgebox.yolo_loss(predictions, labels, counts, **options), np.mean(singly, 0), rtol=1e-5)
+
+
+def test_several_threads_get_their_own_results():
+    def matrix(rows):
+        return edgebox.giou(boxes(rows), boxes(300), box_format="xywh", pairwise=True)
+
+    sizes = range(10, 1200, 40)
+    with ThreadPoolExecutor(6) as pool:
+        for rows, result in zip(sizes, pool.map(matrix, sizes), strict=True):
+            assert_array_equal(result, matrix(rows))
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="no fork here")
+def test_works_after_a_fork_and_while_python_exits():
+    printed = run_python("""
+import atexit, os, numpy as np, edgebox
+def total():
+    return edgebox.iou(np.ones((600, 4)), np.ones((600, 4)), box_format="xywh", pairwise=True).sum()
+total()
+if not os.fork():
+    os._exit(int(total() != 360000))
+print(os.wait()[1])
+atexit.register(lambda: print(total()))
+""")
+    assert printed.split() == ["0", "360000.0"]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+@pytest.mark.parametrize(
+    "calls",
+    [
+        "edgebox.ciou(a, a, box_format='xywh', pairwise=True)",
+        "edgebox.ciou(a[:, None], a, box_format='xywh')",
+        "for n in range(40_000): edgebox.iou(a[: n % 200], a[: n // 200], box_format='xywh', pairwise=True)",
+    ],
+    ids=["pairwise", "broadcast", "ever-new shapes"],
+)
+def test_memory_is_the_result_and_little_more(calls):
+    printed = run_python(f"""
+import re, pathlib, numpy as np, edgebox
+def peak():
+    return int(re.search(r"VmHWM:\\s+(\\d+)", pathlib.Path("/proc/self/status").read_text())[1]) * 1024
+a = np.ones((4000, 4))
+edgebox.iou(a, a, box_format="xywh")
+before = peak()
+{calls}
+print(peak() - before)
+""")
+    result_bytes = 0 if calls.startswith("for") else 4000 * 4000 * 4
+    assert int(printed) < result_bytes + 40e6
+
+
+def test_a_result_past_the_limit_is_refused_at_once():
+    many = np.broadcast_to(np.float32(1), (10**6, 4))
+    with pytest.raises(edgebox.EdgeboxError, match=r"\[1000000, 1000000\]; the limit is"):
+        edgebox.iou(many, many, box_format="xyxy", pairwise=True)
+    with pytest.raises(edgebox.EdgeboxError, match="the limit is"):
+        edgebox.yolo_masks(many, image_size=64, grid=100)
+
+
+@pytest.mark.parametrize("value", [[[1, 2, 3, 4], [1, 2]], "1234", [None] * 4, np.ones(4, complex), {"x": 1}])
+def test_what_is_not_numbers_is_refused(value):
+    with pytest.raises(edgebox.EdgeboxError, match=r"^a (holds|is not)"):
+        edgebox.iou(value, [0, 0, 1, 1], box_format="xyxy")
