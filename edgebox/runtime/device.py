@@ -45,6 +45,12 @@ def capture_obstacle(placement: Placement, model: "onnx.GraphProto") -> str | No
     return None
 
 
+def host_inputs(native: Any) -> list[str]:
+    """The inputs that a session reads on the host, such as a shape. Older runtimes do not say."""
+    places = zip(native.inputs_meta, getattr(native, "input_meminfos", ()), strict=False)
+    return [argument.name for argument, place in places if place.name.lower() != "cuda"]
+
+
 def _bind_input(binding: Any, name: str, value: Any) -> None:
     if isinstance(value, np.ndarray):
         binding.bind_input(name, value)
@@ -96,9 +102,7 @@ class DeviceRunner:
         self._output_names = [output.name for output in native.outputs_meta]
         self._graphs: dict[Hashable, _Graph] = {}
         self._seen: set[Hashable] = set()
-        # Inputs that the host reads, such as a grid size, are baked into a graph when it is captured.
-        places = zip(native.inputs_meta, native.input_meminfos, strict=True) if replay else ()
-        self._size_names = [meta.name for meta, place in places if place.name.lower() != "cuda"]
+        self._size_names = host_inputs(native)  # Their values are baked into a graph as it is captured.
 
     def run(self, values: Values) -> list[Any]:
         key = self._key(values)

@@ -110,7 +110,13 @@ def _checked_inputs(name: str, path: str) -> list[TensorInfo]:
     metadata = {entry.key: entry.value for entry in model.metadata_props}
     providers.check_meant_for(name, metadata, providers.TENSORRT)
     refuse_float64(name, model)
-    return graph.inputs(model.graph)
+    return [_with_axes_named(tensor) for tensor in graph.inputs(model.graph)]
+
+
+def _with_axes_named(tensor: TensorInfo) -> TensorInfo:
+    """A nameless axis is called after its place, as in `images[2]`, so that it can have a range."""
+    names = (f"{tensor.name}[{index}]" if axis is None else axis for index, axis in enumerate(tensor.dims))
+    return tensor._replace(dims=tuple(names))
 
 
 def _default_ranges(inputs: Sequence[TensorInfo], sample: Sample | None) -> dict[str, Range]:

@@ -5,10 +5,10 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import onnx
-from google.protobuf.message import DecodeError
+from google.protobuf.message import DecodeError  # type: ignore[import-untyped]
 
 from edgebox.errors import EdgeboxError
-from edgebox.runtime.signature import TensorInfo, numpy_dtype
+from edgebox.runtime.signature import TensorInfo, as_dims, numpy_dtype
 
 COPY_OPERATORS = ("MemcpyFromHost", "MemcpyToHost")
 _SIZE_OPERATORS = ("Shape", "Size")
@@ -26,15 +26,15 @@ def read(source: str | bytes) -> onnx.ModelProto:
 
 
 def inputs(graph: onnx.GraphProto) -> list[TensorInfo]:
-    """The inputs that must be fed. A nameless axis is called after its place, as in `images[2]`."""
+    """The inputs that must be fed."""
     weights = {tensor.name for tensor in graph.initializer}
     return [
         TensorInfo(
             value.name,
             numpy_dtype(onnx.TensorProto.DataType.Name(value.type.tensor_type.elem_type).lower()),
-            tuple(
-                axis.dim_value if axis.dim_value > 0 else axis.dim_param or f"{value.name}[{index}]"
-                for index, axis in enumerate(value.type.tensor_type.shape.dim)
+            as_dims(
+                getattr(axis, axis.WhichOneof("value") or "dim_param")
+                for axis in value.type.tensor_type.shape.dim
             ),
         )
         for value in graph.input

@@ -15,8 +15,6 @@ from edgebox.runtime.providers import CPU, CUDA, TENSORRT, ProviderUnavailable
 if TYPE_CHECKING:
     import onnx
 
-_FATAL_ONLY = 4  # Failures are raised, so logging them would say each twice.
-
 
 @dataclass(kw_only=True)
 class Loader:
@@ -35,7 +33,7 @@ class Loader:
         """A session that knows the model's inputs and metadata, and has yet to be started."""
         self._check_unchanged()
         options = core.SessionOptions()
-        options.log_severity_level = _FATAL_ONLY
+        options.log_severity_level = 4  # Fatal only: failures are raised, and need not be logged too.
         options.intra_op_num_threads = self.threads or 0
         options.add_session_config_entry("session.record_ep_graph_assignment_info", "1")
         if not self.spinning:

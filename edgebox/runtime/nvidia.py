@@ -109,7 +109,7 @@ def library(provider: str) -> ctypes.CDLL | None:
 
 def tensorrt_version() -> int | None:
     handle = library(TENSORRT)
-    return handle and int(handle.getInferLibVersion())
+    return int(handle.getInferLibVersion()) if handle else None
 
 
 def used_memory(index: int) -> int | None:

@@ -66,13 +66,13 @@ def require(provider: str) -> str:
     return name
 
 
-def device_id(provider: str, options: Mapping[str, str]) -> int | None:
+def device_id(provider: str, options: Mapping[str, object]) -> int | None:
     """The GPU that a session with these options uses. None unless the provider is one of NVIDIA's."""
     if provider not in (CUDA, TENSORRT):
         return None
     from edgebox.runtime import nvidia
 
-    chosen, count = options.get("device_id", "0"), len(nvidia.gpus())
+    chosen, count = str(options.get("device_id", 0)), len(nvidia.gpus())
     if not chosen.isdecimal() or int(chosen) >= count:
         raise EdgeboxError(f"device_id is {chosen}, but the GPUs here are numbered 0 to {count - 1}")
     return int(chosen)

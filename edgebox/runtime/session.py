@@ -212,7 +212,12 @@ class Session:
             raise self._failure(error) from error
 
     def _failure(self, error: Exception) -> EdgeboxError:
-        return EdgeboxError(f"{self.name} failed on {self.provider}: {reason(error)}")
+        why = reason(error)
+        if self.device_id is not None and "dlopen failed" in why:  # cuDNN loads only when a node needs it.
+            from edgebox.runtime import nvidia
+
+            return providers.ProviderUnavailable(self.provider, why, nvidia.library_fix(why))
+        return EdgeboxError(f"{self.name} failed on {self.provider}: {why}")
 
     def profile(self, feeds: Arrays, *, runs: int = 20) -> list[tuple[Node, float]]:
         """Each node with its mean microseconds per run, by ONNX Runtime's profiler in a second session."""
@@ -237,6 +242,11 @@ class Session:
     def to_device(self, array: NDArray[Any]) -> Any:
         """A copy of `array` on this session's GPU, as an `OrtValue`, for callers with no tensor library."""
         return ort.OrtValue.ortvalue_from_numpy(np.asarray(array, order="C"), "cuda", self._gpu("the copy"))
+
+    @property
+    def host_inputs(self) -> list[str]:
+        """The inputs that a GPU session reads on the host, such as a shape. Feed them as NumPy arrays."""
+        return device.host_inputs(self._native)
 
     @cached_property
     def capture_obstacle(self) -> str | None:

@@ -51,13 +51,17 @@ def numpy_dtype(onnx_type: str) -> np.dtype[Any]:
     return np.dtype(element if element in _NUMPY_TYPES else object)
 
 
+def as_dims(sizes: Iterable[int | str | None]) -> Dims:
+    return tuple(None if str(size) in _PLACEHOLDERS else size for size in sizes)
+
+
 def describe(arguments: Iterable[Any]) -> tuple[TensorInfo, ...]:
     """ONNX Runtime's `NodeArg`s as plain values, which outlive their session."""
     return tuple(
         TensorInfo(
             argument.name,
             numpy_dtype(argument.type),
-            tuple(None if str(size) in _PLACEHOLDERS else size for size in argument.shape),
+            as_dims(argument.shape),
         )
         for argument in arguments
     )

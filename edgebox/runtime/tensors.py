@@ -1,7 +1,7 @@
 """GPU tensors in and out through DLPack, with no copy."""
 
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from edgebox.errors import EdgeboxError
@@ -51,7 +51,9 @@ def converter_like(tensor: object) -> Callable[[Any], Any]:
         libraries = [tensor.__array_namespace__()]
     else:  # Base classes count: torchvision's boxes are PyTorch's tensors.
         libraries = [sys.modules.get(kind.__module__.partition(".")[0]) for kind in type(tensor).__mro__]
-    converters = (library.from_dlpack for library in libraries if hasattr(library, "from_dlpack"))
+    converters: Iterator[Callable[[Any], Any]] = (
+        library.from_dlpack for library in libraries if hasattr(library, "from_dlpack")
+    )
     return next(converters, ort.OrtValue)
 
 

@@ -1,0 +1,92 @@
+"""One session under test: what it costs to load, and the calls that are timed."""
+
+import time
+from collections import defaultdict
+from collections.abc import Mapping
+from functools import partial
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from numpy.typing import NDArray
+
+from edgebox.bench import timing
+from edgebox.bench.memory import GpuWatch, MemoryWatch
+from edgebox.bench.results import OperatorTime, Transfers
+from edgebox.errors import CheckFailed, EdgeboxError
+from edgebox.runtime import Session, SessionSettings
+from edgebox.runtime.providers import CPU, TENSORRT, device_id
+from edgebox.runtime.tensorrt import CACHE_OPTION
+
+Arrays = Mapping[str, NDArray[Any]]
+
+
+class Mode(NamedTuple):
+    """One way of calling a session, warmed up."""
+
+    transfers: Transfers
+    call: timing.Call
+    warm: timing.WarmUp
+
+
+class Contender:
+    """Loads a model and warms it up, noting what each step took."""
+
+    def __init__(self, model: str, provider: str, settings: SessionSettings, feeds: Arrays) -> None:
+        self.settings, self._feeds = settings, dict(feeds)
+        self.engine_build_ms = _build_engine(model, settings, feeds) if provider == TENSORRT else None
+        timing.wait_until_idle()
+        watch, gpu_watch = (
+            MemoryWatch(),
+            GpuWatch(device_id(provider, settings.get("provider_options") or {})),
+        )
+        start = time.perf_counter()
+        self.session = Session(model, provider, **settings)
+        loaded = time.perf_counter()
+        self.session.run(feeds)
+        self.load_ms, self.first_run_ms = (loaded - start) * 1e3, (time.perf_counter() - loaded) * 1e3
+        self._check_labels_hold()
+        self.modes = [
+            Mode(transfers, call, timing.warm_up(call)) for transfers, call in self._calls().items()
+        ]
+        self.peak_memory_mb, self.gpu_memory_mb = watch.growth_mb(), gpu_watch.growth_mb()
+
+    def _check_labels_hold(self) -> None:
+        session, placement = self.session, self.session.placement
+        if placement.fallback_nodes and not placement.counts[session.provider]:
+            raise CheckFailed(
+                f"no node of {session.name} runs on {session.provider}, so it has no time there"
+            )
+        if self.settings.get("cuda_graph") and session.capture_obstacle:
+            raise EdgeboxError(f"{session.name} cannot be a CUDA graph: {session.capture_obstacle}")
+
+    def _calls(self) -> dict[Transfers, timing.Call]:
+        session = self.session
+        on_host = partial(session.run_unchecked, self._feeds)
+        if session.device_id is None:
+            return {"none" if session.provider == CPU else "included": on_host}
+        resident = {
+            name: array if name in session.host_inputs else session.to_device(array)
+            for name, array in self._feeds.items()
+        }
+        return {"included": on_host, "excluded": partial(session.run, resident)}
+
+    def operator_times(self) -> tuple[OperatorTime, ...]:
+        """Time per kind of operator, the dearest first."""
+        timing.wait_until_idle()
+        groups = defaultdict(list)
+        for node, microseconds in self.session.profile(self._feeds):
+            groups[node.op_type, node.provider].append(microseconds)
+        times = (OperatorTime(*kind, len(each), round(sum(each), 2)) for kind, each in groups.items())
+        return tuple(sorted(times, key=lambda entry: -entry.us))
+
+
+def _build_engine(model: str, settings: SessionSettings, feeds: Arrays) -> float | None:
+    """Get the engine into the cache, so that no other figure holds its build. None if it was there."""
+    start_ns = time.time_ns()
+    start = time.perf_counter()
+    session = Session(model, TENSORRT, **settings)
+    session.run(feeds)
+    milliseconds = (time.perf_counter() - start) * 1e3
+    engines = list(Path(session.provider_options[CACHE_OPTION]).glob("*.engine"))
+    reused = engines and all(engine.stat().st_mtime_ns < start_ns for engine in engines)
+    return None if reused else milliseconds

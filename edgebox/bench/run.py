@@ -1,0 +1,163 @@
+"""Timing every workload on every provider."""
+
+from collections.abc import Callable, Iterator, Sequence
+from datetime import datetime, timezone
+
+import msgspec
+import numpy as np
+from numpy.typing import NDArray
+
+from edgebox.bench import timing
+from edgebox.bench.baseline import Baseline
+from edgebox.bench.contender import Contender, Mode
+from edgebox.bench.results import Benchmark, Measurement, Skipped
+from edgebox.bench.statistics import percentiles
+from edgebox.bench.workloads import Workload
+from edgebox.errors import EdgeboxError
+from edgebox.runtime import NotApplicable, Session, SessionSettings
+from edgebox.runtime.machine import this_machine
+from edgebox.runtime.providers import TENSORRT
+
+Setup = tuple[str, SessionSettings]  # A provider, and the keywords for its session.
+
+_KEPT_SAMPLES = 1000
+_ATTEMPTS = 3  # A row is slower than its baseline only if it is so this many times running.
+
+
+def _settings_label(settings: SessionSettings, mode: Mode) -> str:
+    flags = {
+        "fp16": settings.get("fp16"),
+        "tf32": settings.get("tf32"),
+        "cuda_graph": settings.get("cuda_graph") and mode.transfers == "excluded",
+        "fixed_shapes": settings.get("shapes"),
+    }
+    options = [f"{key}={value}" for key, value in (settings.get("provider_options") or {}).items()]
+    return " ".join([*filter(flags.get, flags), *options])
+
+
+def _rounded(value: float | None) -> float | None:
+    return None if value is None else round(value, 2)
+
+
+def _summarise(
+    workload: Workload, contender: Contender, mode: Mode, rounds: Sequence[NDArray[np.float64]]
+) -> Measurement:
+    p50, p90, p99 = np.round(percentiles(rounds, [50, 90, 99]), 2).tolist()
+    samples = np.concatenate(rounds)
+    mean = float(samples.mean())
+    kept = samples[np.linspace(0, len(samples) - 1, min(len(samples), _KEPT_SAMPLES)).astype(int)]
+    first_shape = next(iter(workload.shapes.values()), ())
+    placement = contender.session.placement
+    return Measurement(
+        model=workload.model,
+        provider=contender.session.provider,
+        shape=workload.label,
+        threads=contender.settings.get("threads"),
+        transfers=mode.transfers,
+        settings=_settings_label(contender.settings, mode),
+        placement=placement.counts,
+        fallback=placement.problem or None,
+        p50_us=p50[0],
+        p50_low_us=p50[1],
+        p50_high_us=p50[2],
+        p90_us=p90[0],
+        p90_low_us=p90[1],
+        p90_high_us=p90[2],
+        p99_us=p99[0],
+        p99_low_us=p99[1],
+        p99_high_us=p99[2],
+        mean_us=round(mean, 2),
+        runs_per_s=round(1e6 / mean, 3),
+        items_per_s=round((first_shape[0] if first_shape else 1) * 1e6 / mean, 3),
+        runs=len(samples),
+        warmup_runs=mode.warm.runs,
+        stable=mode.warm.stable,
+        load_ms=round(contender.load_ms, 2),
+        engine_build_ms=_rounded(contender.engine_build_ms),
+        first_run_ms=round(contender.first_run_ms, 3),
+        peak_memory_mb=_rounded(contender.peak_memory_mb),
+        gpu_memory_mb=_rounded(contender.gpu_memory_mb),
+        inputs=dict(workload.shapes),
+        samples_us=tuple(kept.round(2).tolist()),
+    )
+
+
+def _load(workload: Workload, setups: Sequence[Setup], fix_shapes: bool) -> Iterator[Contender | Skipped]:
+    feeds = workload.feeds()
+    for provider, settings in setups:
+        # Without a range, an engine would be whatever the sizes of earlier runs had made it.
+        if fix_shapes or (provider == TENSORRT and not settings.get("ranges")):
+            settings = settings | {"shapes": workload.axes}
+        try:
+            yield Contender(workload.model, provider, settings, feeds)
+        except NotApplicable as error:
+            yield Skipped(workload.model, provider, str(error))
+
+
+def _measure(
+    workload: Workload, contenders: Sequence[Contender], seconds: float, operators: bool
+) -> list[Measurement]:
+    entries = [(contender, mode) for contender in contenders for mode in contender.modes]
+    times = timing.interleave([mode.call for _, mode in entries], [mode.warm for _, mode in entries], seconds)
+    profiles = {contender: contender.operator_times() if operators else () for contender in contenders}
+    return [
+        msgspec.structs.replace(_summarise(workload, contender, mode, rounds), operators=profiles[contender])
+        for (contender, mode), rounds in zip(entries, times, strict=True)
+    ]
+
+
+def _any_slower(rows: Sequence[Measurement]) -> bool:
+    return any(row.baseline and row.baseline.verdict == "slower" for row in rows)
+
+
+def benchmark(
+    workloads: Sequence[Workload],
+    setups: Sequence[Setup],
+    *,
+    seconds: float,
+    fix_shapes: bool = False,
+    operators: bool = False,
+    baseline: Baseline | None = None,
+    advance: Callable[[], None] = lambda: None,
+) -> Benchmark:
+    """Time each workload for `seconds` in each setup, the setups taking turns. Calls `advance` after each."""
+    machine = this_machine()
+    if baseline:
+        baseline.warn_if_not_from(machine)
+
+    Session("iou", threads=1)  # ONNX Runtime's one-off start-up is no part of the first model's figures.
+
+    def attempt(workload: Workload) -> list[Measurement]:
+        loaded = list(_load(workload, setups, fix_shapes))
+        skipped.update(dict.fromkeys(each for each in loaded if isinstance(each, Skipped)))
+        rows = _measure(
+            workload, [each for each in loaded if isinstance(each, Contender)], seconds, operators
+        )
+        return (
+            [msgspec.structs.replace(row, baseline=baseline.compare(row)) for row in rows]
+            if baseline
+            else rows
+        )
+
+    results: list[Measurement] = []
+    skipped: dict[Skipped, None] = {}
+    for workload in workloads:
+        for _ in range(_ATTEMPTS):
+            rows = attempt(workload)
+            if not _any_slower(rows):
+                break
+        results += rows
+        advance()
+    if not results:
+        raise EdgeboxError(
+            f"nothing to time: {'; '.join(each.reason for each in skipped) or 'there is no model'}"
+        )
+    if baseline:
+        baseline.check_coverage(results)
+    return Benchmark(
+        passed=not _any_slower(results),
+        date=datetime.now(timezone.utc).isoformat(timespec="seconds"),
+        machine=machine,
+        results=results,
+        not_applicable=list(skipped),
+    )

@@ -1,0 +1,140 @@
+"""`edgebox bench`: the latency of any ONNX model."""
+
+import re
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from edgebox import files, shipped
+from edgebox.cli import provider_options as flags
+from edgebox.cli.options import Json, Models, Providers
+from edgebox.errors import EdgeboxError
+
+_BUDGET_S = 10.0  # By default, many models share this, and one gets a second.
+_SHAPE = r"[0-9]{1,10}(?:x[0-9]{1,10})*"
+
+Shapes = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--shape",
+        metavar="NAME=SIZE[,SIZE...]",
+        help="Sizes to sweep for an axis (N=100,8400) or an input (images=1x3x640x640). May repeat.",
+    ),
+]
+Inputs = Annotated[
+    Path | None, typer.Option(metavar="FILE.npz", help="Time these arrays, named as the inputs.")
+]
+Threads = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--threads", metavar="N[,N...]", help="CPU thread counts to sweep; one per core by default."
+    ),
+]
+Seconds = Annotated[
+    float | None, typer.Option(metavar="S", help="Time each row for this long; 1, or less for many models.")
+]
+FixShapes = Annotated[bool, typer.Option("--fix-shapes", help="Fix every named axis when the model loads.")]
+CudaGraph = Annotated[bool, typer.Option("--cuda-graph", help="Replay GPU-resident runs as a CUDA graph.")]
+Operators = Annotated[bool, typer.Option("--operators", help="Also profile the time per operator.")]
+Save = Annotated[list[Path] | None, typer.Option(metavar="FILE", help="Save as .json or .csv. May repeat.")]
+BaselineFile = Annotated[
+    Path | None, typer.Option("--baseline", metavar="FILE", help="Exit 1 if slower than these saved results.")
+]
+Tolerance = Annotated[
+    float, typer.Option(metavar="SHARE", help="The slowdown, beyond both intervals, that --baseline accepts.")
+]
+
+
+def _parse_sweep(texts: Sequence[str]) -> dict[str, list[tuple[int, ...]]]:
+    sweep: dict[str, list[tuple[int, ...]]] = {}
+    for text in texts:
+        # A comma starts either the next size of a sweep or, as in N=300,M=100, the next name.
+        for part in re.split(r",(?=[^,]*=)", text):
+            name, _, sizes = part.rpartition("=")
+            sizes = sizes.replace(" ", "").lower()
+            if not name or not re.fullmatch(rf"{_SHAPE}(?:,{_SHAPE})*", sizes):
+                raise EdgeboxError(f"--shape {text}: expected the likes of N=8400, N=100,8400 or x=1x3x64x64")
+            if re.search(r",0[0-9]", sizes):
+                raise EdgeboxError(f"--shape {text}: a comma parts the sizes of a sweep, not thousands")
+            sweep.setdefault(name.strip(), []).extend(
+                tuple(map(int, each.split("x"))) for each in sizes.split(",")
+            )
+    return sweep
+
+
+def _parse_threads(texts: Sequence[str]) -> list[int | None]:
+    counts = [count.strip() for text in texts for count in text.split(",")]
+    if not all(re.fullmatch(r"[1-9][0-9]{0,3}", count) for count in counts):
+        raise EdgeboxError(f"--threads {','.join(texts)}: expected counts such as 2 or 1,2,4")
+    return list(dict.fromkeys(map(int, counts))) or [None]
+
+
+def command(
+    models: Models = None,
+    providers: Providers = None,
+    shapes: Shapes = None,
+    inputs: Inputs = None,
+    threads: Threads = None,
+    seconds: Seconds = None,
+    operators: Operators = False,
+    save: Save = None,
+    baseline: BaselineFile = None,
+    tolerance: Tolerance = 0.1,
+    fix_shapes: FixShapes = False,
+    cuda_graph: CudaGraph = False,
+    allow_fallback: flags.AllowFallback = False,
+    provider_options: flags.ProviderOptions = None,
+    fp16: flags.Fp16 = False,
+    tf32: flags.Tf32 = False,
+    ranges: flags.Ranges = None,
+    json: Json = False,
+) -> None:
+    """Time models: loading, first run and steady percentiles, with the providers taking turns."""
+    from edgebox.bench import Baseline, Setup, benchmark, plan_workloads
+    from edgebox.report import terminal
+    from edgebox.report.bench import encoder_for, print_benchmark, without_samples
+    from edgebox.verify import read_arrays
+
+    settings = flags.session_settings(
+        providers,
+        provider_options=provider_options,
+        allow_fallback=allow_fallback,
+        fp16=fp16,
+        tf32=tf32,
+        ranges=ranges,
+    )
+    if cuda_graph and "cuda" not in settings:
+        raise EdgeboxError("--cuda-graph needs --provider cuda")
+    if seconds is not None and not 0 < seconds <= 3600:
+        raise EdgeboxError(f"--seconds must be above 0 and at most 3600, not {seconds}")
+    setups: list[Setup] = [
+        (provider, keywords | {"threads": count, "cuda_graph": cuda_graph and provider == "cuda"})
+        for provider, keywords in settings.items()
+        for count in _parse_threads(threads or ())
+    ]
+    encoders = {path: encoder_for(path) for path in save or ()}
+    earlier = Baseline(baseline, tolerance) if baseline else None
+    given = read_arrays(inputs) if inputs else None
+    workloads = plan_workloads(models or shipped.names(), _parse_sweep(shapes or ()), given)
+    with terminal.progress("timing", len(workloads)) as advance:
+        result = benchmark(
+            workloads,
+            setups,
+            seconds=seconds or _BUDGET_S / min(max(len(workloads), 10), 50),
+            fix_shapes=fix_shapes,
+            operators=operators,
+            baseline=earlier,
+            advance=advance,
+        )
+    try:
+        for path, encode in encoders.items():
+            files.write_bytes(path, encode(result))
+    finally:  # A file that cannot be written must not cost the figures too.
+        if json:
+            terminal.print_json(without_samples(result))
+        else:
+            print_benchmark(result)
+    if not result.passed:
+        raise typer.Exit(1)

@@ -1,0 +1,31 @@
+"""`edgebox doctor`: which providers really work here."""
+
+from typing import Annotated
+
+import typer
+
+from edgebox.cli.options import Json
+
+Required = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--provider", metavar="NAME", help="Try only this one, and fail unless it works. May repeat."
+    ),
+]
+
+
+def command(providers: Required = None, json: Json = False) -> None:
+    """Run a tiny model on each provider, and give the cause and the fix for those that do not work."""
+    from edgebox.report import terminal
+    from edgebox.report.doctor import print_diagnosis
+    from edgebox.runtime.doctor import diagnose
+
+    diagnosis = diagnose(providers or ())
+    if json:
+        terminal.print_json(diagnosis)
+    else:
+        print_diagnosis(diagnosis)
+    if providers and any(finding.status == "unavailable" for finding in diagnosis.results):
+        raise typer.Exit(2)
+    if not diagnosis.passed:
+        raise typer.Exit(1)
