@@ -16,15 +16,11 @@ def _option(flag: str, metavar: str, help: str) -> Any:
     return typer.Option(flag, metavar=metavar, help=help)
 
 
-Head = Annotated[
-    str | None,
-    _option(
-        "--head",
-        "NAME",
-        "yolox, yolov5, yolov8, yolov1, detr, nms (NMS inside the model) or FILE.py:FUNC."
-        " It sets the defaults from --size to --nms-iou.",
-    ),
-]
+HEAD_HELP = (
+    "yolox, yolov5, yolov8, yolov1, detr, nms (NMS inside the model) or FILE.py:FUNC."
+    " It sets the defaults from --size to --nms-iou."
+)
+Head = Annotated[str | None, _option("--head", "NAME", HEAD_HELP)]
 Size = Annotated[str | None, _option("--size", "N|HxW", "The input's size, for a model that leaves it free.")]
 Resize = Annotated[
     str | None,

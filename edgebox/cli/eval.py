@@ -119,9 +119,7 @@ def command(
     )
 
     job = Job(detector, labels, images, rules, shard=part, resume=resume)
-    evaluation = job.run(
-        readers=readers, progress=lambda total, done: progress("Detecting", total, done=done)
-    )
+    evaluation = job.run(readers=readers, progress=progress)
     if out:
         write_shard(out, part, evaluation.run)
         tell(f"Saved shard {part} as {out}. These figures are its own; `edgebox merge` joins shards.")

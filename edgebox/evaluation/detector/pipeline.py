@@ -7,17 +7,23 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from time import perf_counter
+from typing import Protocol
 
 from edgebox.datasets import read_image
 from edgebox.evaluation.detector.detector import Detector, ImageResult, Prepared
 
 _AHEAD = 4  # Images waiting per reader.
 
-# Takes the images in all and those already done; its context gives the call that counts one more.
-Progress = Callable[[int, int], AbstractContextManager[Callable[[], None]]]
+
+class Progress(Protocol):
+    """Its context gives the call that counts one step."""
+
+    def __call__(
+        self, label: str, total: int, *, done: int = 0
+    ) -> AbstractContextManager[Callable[[], None]]: ...
 
 
-def no_progress(total: int, done: int) -> AbstractContextManager[Callable[[], None]]:
+def no_progress(label: str, total: int, *, done: int = 0) -> AbstractContextManager[Callable[[], None]]:
     return nullcontext(lambda: None)
 
 

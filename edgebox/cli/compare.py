@@ -1,0 +1,191 @@
+"""`edgebox compare`."""
+
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Annotated, TypeVar
+
+import typer
+
+from edgebox.cli import dataset_options, detector_options, options, provider_options, score_options
+from edgebox.errors import EdgeboxError
+
+_Value = TypeVar("_Value")
+
+Models = Annotated[list[Path], typer.Argument(metavar="MODEL.onnx...", help="The first is the reference.")]
+Heads = Annotated[
+    list[str] | None,
+    typer.Option("--head", metavar="NAME", help=f"{detector_options.HEAD_HELP} One, or one per model."),
+]
+ClassFiles = Annotated[
+    list[Path] | None,
+    typer.Option(
+        "--classes", metavar="FILE", help="The model's class names, one a line. One, or one per model."
+    ),
+]
+VariantKinds = Annotated[
+    str | None,
+    typer.Option("--variants", metavar="fp16,int8", help="Also compare these copies of the first model."),
+]
+Calibration = Annotated[
+    Path | None,
+    typer.Option(
+        "--calibration", metavar="DIR", help="Images to calibrate int8 on. Default: those compared."
+    ),
+]
+KeepFloat = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--keep-float",
+        metavar="[..]NODE",
+        help="A node that variants leave in float32; with .., all up to it. May repeat.",
+    ),
+]
+SaveVariants = Annotated[
+    Path | None, typer.Option("--save-variants", metavar="DIR", help="Keep the variants here.")
+]
+MaxDrop = Annotated[
+    float | None,
+    typer.Option("--max-drop", metavar="D", help="Exit 1 if mAP falls by more than this, such as 0.01."),
+]
+Resamples = Annotated[
+    int,
+    typer.Option(
+        "--resamples", min=0, max=1_000_000, metavar="N", help="Bootstrap draws; 0 for no interval."
+    ),
+]
+ParityConfidence = Annotated[
+    float,
+    typer.Option("--parity-confidence", metavar="T", help="Parity follows boxes that score this or more."),
+]
+
+
+def _per_model(flag: str, values: Sequence[_Value] | None, count: int) -> list[_Value | None]:
+    given: list[_Value | None] = list(values or [None])
+    if len(given) not in (1, count):
+        raise EdgeboxError(f"{flag} was given {len(given)} times; expected once, or once per model ({count})")
+    return given * (count // len(given))
+
+
+def _refuse(problems: dict[str, object]) -> None:
+    for message, present in problems.items():
+        if present:
+            raise EdgeboxError(message)
+
+
+def command(
+    models: Models,
+    heads: Heads = None,
+    truth: dataset_options.OptionalTruth = None,
+    images: dataset_options.Images = None,
+    classes: ClassFiles = None,
+    truth_format: dataset_options.TruthFormat = None,
+    truth_box_format: dataset_options.TruthBoxFormat = None,
+    variants: VariantKinds = None,
+    calibration: Calibration = None,
+    keep_float: KeepFloat = None,
+    save_variants: SaveVariants = None,
+    max_drop: MaxDrop = None,
+    resamples: Resamples = 1000,
+    parity_confidence: ParityConfidence = 0.25,
+    size: detector_options.Size = None,
+    resize: detector_options.Resize = None,
+    channels: detector_options.Channels = None,
+    scale: detector_options.Scale = None,
+    mean: detector_options.Mean = None,
+    std: detector_options.Std = None,
+    pad: detector_options.Pad = None,
+    confidence: detector_options.Confidence = None,
+    multi_label: detector_options.MultiLabel = None,
+    nms_iou: detector_options.NmsIou = None,
+    max_boxes: detector_options.MaxBoxes = None,
+    boxes_per_cell: detector_options.BoxesPerCell = None,
+    protocol: score_options.ProtocolName = "coco",
+    iou: score_options.Iou = None,
+    max_detections: score_options.MaxDetections = None,
+    providers: options.Providers = None,
+    provider_option: provider_options.ProviderOptions = None,
+    allow_fallback: provider_options.AllowFallback = False,
+    fp16: provider_options.Fp16 = False,
+    tf32: provider_options.Tf32 = False,
+    ranges: provider_options.Ranges = None,
+    threads: provider_options.Threads = None,
+    readers: detector_options.Readers = None,
+    json: options.Json = False,
+) -> None:
+    """Compare models, precisions or providers on the same images: mAP, latency, and box by box."""
+    from edgebox import datasets
+    from edgebox.evaluation import Protocol
+    from edgebox.evaluation.comparison import Model, Variants, compare, line_up, parse_variants
+    from edgebox.report.comparison import comparison_json, print_comparison
+    from edgebox.report.terminal import print_json, progress
+
+    rules, kinds = Protocol.of(protocol, iou, max_detections), parse_variants(variants)
+    sessions = provider_options.session_settings(
+        providers,
+        provider_options=provider_option,
+        allow_fallback=allow_fallback,
+        fp16=fp16,
+        tf32=tf32,
+        threads=threads,
+        ranges=ranges,
+    )
+    _refuse(
+        {
+            "there is nothing to compare: give a second model, a second --provider, or --variants": (
+                (len(models) + len(kinds)) * len(sessions) < 2
+            ),
+            "give --images DIR, --truth PATH, or both": not (truth or images),
+            "--max-drop needs --truth": max_drop is not None and not truth,
+            f"--max-drop is {max_drop}; expected 0 to 1, such as 0.01": not 0 <= (max_drop or 0) < 1,
+            f"--parity-confidence is {parity_confidence}; expected 0 to 1": not 0 <= parity_confidence <= 1,
+            "--calibration needs --variants int8": calibration and "int8" not in kinds,
+            "--keep-float and --save-variants need --variants": (keep_float or save_variants) and not kinds,
+        }
+    )
+    overrides = detector_options.overrides(
+        size=size,
+        resize=resize,
+        channels=channels,
+        scale=scale,
+        mean=mean,
+        std=std,
+        pad=pad,
+        confidence=confidence,
+        multi_label=multi_label,
+        nms_iou=nms_iou,
+        max_boxes=max_boxes,
+        boxes_per_cell=boxes_per_cell,
+        max_detections=max_detections,
+    )
+    files = _per_model("--classes", classes, len(models))
+    names = [datasets.read_class_names(file) if file else None for file in files]
+    lineup = list(map(Model, models, _per_model("--head", heads, len(models)), names))
+    labels = None
+    if truth:
+        labels = datasets.read_truth(
+            truth, format=truth_format, box_format=truth_box_format, images=images, classes=files[0]
+        )
+    paths = datasets.find_images(labels, images) if labels else datasets.list_images(images or "")
+
+    with tempfile.TemporaryDirectory(prefix="edgebox-") as scratch:
+        samples = datasets.list_images(calibration) if calibration else paths
+        copies = Variants(kinds, save_variants or Path(scratch), samples, keep_float or ())
+        detector_options.refuse_overwriting([copies.path(models[0], kind) for kind in kinds], [*models])
+        comparison = compare(
+            line_up(lineup, copies, sessions, len(labels.class_ids) if labels else None, overrides),
+            paths,
+            labels,
+            rules,
+            max_drop=max_drop,
+            resamples=resamples,
+            parity_confidence=parity_confidence,
+            readers=readers,
+            progress=progress,
+        )
+    if json:
+        print_json(comparison_json(comparison))
+    else:
+        print_comparison(comparison)
+    if not comparison.passed:
+        raise typer.Exit(1)
