@@ -5,7 +5,14 @@ from typing import Annotated
 
 import typer
 
-from edgebox.cli import dataset_options, detector_options, options, provider_options, score_options
+from edgebox.cli import (
+    dataset_options,
+    detector_options,
+    diagnosis_options,
+    options,
+    provider_options,
+    score_options,
+)
 from edgebox.errors import EdgeboxError
 
 Model = Annotated[Path, typer.Argument(metavar="MODEL.onnx", help="The detector.")]
@@ -59,12 +66,14 @@ def command(
     out: Out = None,
     resume: Resume = True,
     save_detections: detector_options.SaveDetections = None,
+    diagnose: diagnosis_options.Diagnose = None,
     json: options.Json = False,
 ) -> None:
     """Run a detector on labelled images: mAP, and latency by stage."""
     from edgebox import datasets
-    from edgebox.evaluation import Protocol
+    from edgebox.evaluation import Protocol, diagnosis
     from edgebox.evaluation.detector import Detector, Job, Shard, write_shard
+    from edgebox.report.diagnosis import diagnosis_json, print_diagnosis
     from edgebox.report.evaluation import evaluation_json, print_evaluation
     from edgebox.report.terminal import print_json, progress, tell
 
@@ -125,8 +134,19 @@ def command(
         tell(f"Saved shard {part} as {out}. These figures are its own; `edgebox merge` joins shards.")
     if save_detections:
         datasets.write_results(save_detections, evaluation.detections)
+    why = diagnosis.Diagnosis()
+    if diagnose is not False:
+        why = diagnosis.diagnose_run(evaluation, detector, full=bool(diagnose))
     job.forget()
     if json:
-        print_json({"passed": True, **evaluation_json(evaluation), "shard_file": out and str(out)})
+        print_json(
+            {
+                "passed": True,
+                **evaluation_json(evaluation),
+                "diagnosis": diagnosis_json(why),
+                "shard_file": out and str(out),
+            }
+        )
     else:
         print_evaluation(evaluation)
+        print_diagnosis(why)

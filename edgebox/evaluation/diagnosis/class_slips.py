@@ -67,13 +67,15 @@ def relabellings(truth: Dataset, detections: Dataset) -> Iterator[Trial[Dataset]
     order = np.array([*id_order(truth.class_ids), -1])
     place = np.argsort(order[:-1])
     matched = match_classes(truth, detections)
-    current = [int(place[index]) if index >= 0 else None for index in matched]
+    current: Numbers = [int(place[index]) if index >= 0 else None for index in matched]
     # Classes that have only names came from a number too, by way of a list that may be the wrong one.
     ids = [
         own if is_integer(own) or index < 0 else truth.class_ids[index]
         for own, index in zip(detections.class_ids, matched, strict=True)
     ]
     numbers = [int(id_) if is_integer(id_) else at for id_, at in zip(ids, current, strict=True)]
+    if all(at in (None, number) for at, number in zip(current, numbers, strict=True)):
+        current = numbers  # The numbers are places already, so one past the end can be moved back.
     seen = {tuple(matched.tolist())}
     for slip, places in _places(truth, numbers, current):
         class_map = order[[at if at is not None and 0 <= at < len(place) else -1 for at in places]]

@@ -4,23 +4,23 @@ import warnings
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from edgebox.errors import EdgeboxError, EdgeboxWarning
-from edgebox.evaluation.comparison.bootstrap import paired_changes
 from edgebox.evaluation.detector import Detector, Evaluation, ImageResult, detect_files, score_run
-from edgebox.evaluation.detector.pipeline import no_progress
 from edgebox.evaluation.diagnosis import model_slips
 from edgebox.evaluation.diagnosis.results import Cause
 from edgebox.evaluation.diagnosis.slips import Trial, spread
 from edgebox.evaluation.protocols import Protocol
 
 _SAMPLE, _GLANCE = 64, 8  # Images: to confirm the best trial, and to choose it.
-_HOPELESS = 0.8  # A trial that keeps less of the AP than this at a glance is not confirmed.
-_LEAST_RATIO, _LEAST_GAIN = 1.05, 0.02
-_RESAMPLES = 200
-_PROTOCOL = Protocol.of("coco")  # Ten thresholds make a steadier figure than one.
+_LEAST_GAIN = 0.01  # In AP.
+_LEAST_RATIO, _STANDARD_ERRORS = 1.1, 2.5  # In credit.
+_HOPELESS = 0.9  # A trial that keeps less of the credit than this at a glance is not confirmed.
+_PROTOCOL = Protocol.of("coco")
 
 
 def departures(detector: Detector) -> list[str]:
@@ -32,8 +32,20 @@ def departures(detector: Detector) -> list[str]:
     ]
 
 
-def _ap(evaluation: Evaluation | None) -> float:
-    return (evaluation.score.headline or 0.0) if evaluation else 0.0
+class _Figures(NamedTuple):
+    """On so few images AP is too noisy to judge by: a harmless change of padding can move it by 0.04.
+
+    An image's credit, the summed scores of its hits, can be compared image by image, and is far steadier.
+    """
+
+    ap: float
+    credit: NDArray[np.float64]
+
+    def beats(self, other: "_Figures") -> bool:
+        gains = self.credit - other.credit
+        steady = gains.mean() > _STANDARD_ERRORS * gains.std() / np.sqrt(max(len(gains) - 1, 1))
+        large = self.credit.sum() >= _LEAST_RATIO * other.credit.sum()
+        return bool(steady and large and self.ap >= other.ap + _LEAST_GAIN)
 
 
 class _Search:
@@ -51,8 +63,7 @@ class _Search:
         found = detect_files(detectors, [self._paths[at] for at in images])
         return [dict(zip(images, results, strict=True)) for results in zip(*found, strict=True)]
 
-    def _score(self, results: dict[int, ImageResult], images: Sequence[int]) -> Evaluation | None:
-        """None for detections too wild to score; a wrong trial may give those."""
+    def _score(self, results: dict[int, ImageResult], images: Sequence[int]) -> _Figures:
         run = replace(
             self._run,
             protocol=_PROTOCOL,
@@ -62,9 +73,13 @@ class _Search:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", EdgeboxWarning)
             try:
-                return score_run(run)
-            except EdgeboxError:
-                return None
+                scored = score_run(run)
+            except EdgeboxError:  # A wrong trial may give detections too wild to score.
+                return _Figures(0.0, np.zeros(len(images)))
+        found, hit = scored.detections, scored.matches.outcomes().hit
+        assert found.scores is not None
+        credit = np.bincount(found.images[hit], found.scores[hit], len(images))
+        return _Figures(scored.score.headline or 0.0, credit.astype(np.float64))
 
     def improve(self, candidates: Iterable[Trial[Detector]]) -> list[Cause]:
         """Adopt the best trial if it beats the detector by more than the choice of images explains."""
@@ -72,27 +87,19 @@ class _Search:
         if not trials:
             return []
         glances = self._detect([trial.corrected for trial in trials], self._glance)
-        figures = [_ap(self._score(results, self._glance)) for results in glances]
-        best = int(np.argmax(figures))
-        if figures[best] < max(_LEAST_GAIN, _HOPELESS * _ap(self._score(self._results, self._glance))):
+        figures = [self._score(results, self._glance) for results in glances]
+        best = int(np.argmax([each.ap for each in figures]))
+        bar = _HOPELESS * self._score(self._results, self._glance).credit.sum()
+        if figures[best].ap < _LEAST_GAIN or figures[best].credit.sum() < bar:
             return []
         results, rest = glances[best], [at for at in self._sample if at not in self._glance]
         if rest:
             results |= self._detect([trials[best].corrected], rest)[0]
         before, after = self._score(self._results, self._sample), self._score(results, self._sample)
-        if not _clearly_better(before, after):
+        if not after.beats(before):
             return []
         self.detector, self._results = trials[best].corrected, results
-        return trials[best].causes("AP", _ap(before), _ap(after), len(self._sample))
-
-
-def _clearly_better(before: Evaluation | None, after: Evaluation | None) -> bool:
-    if after is None or _ap(after) < max(_ap(before) * _LEAST_RATIO, _ap(before) + _LEAST_GAIN):
-        return False
-    if before is None:
-        return True
-    [change] = paired_changes([before, after], _RESAMPLES, no_progress)
-    return change is not None and change.low is not None and change.low > 0
+        return trials[best].causes("AP", before.ap, after.ap, len(self._sample))
 
 
 def _too_small(evaluation: Evaluation) -> bool:
