@@ -61,7 +61,7 @@ ParityConfidence = Annotated[
 
 
 def _per_model(flag: str, values: Sequence[_Value] | None, count: int) -> list[_Value | None]:
-    given: list[_Value | None] = list(values or [None])
+    given: list[_Value | None] = [*values] if values else [None]
     if len(given) not in (1, count):
         raise EdgeboxError(f"{flag} was given {len(given)} times; expected once, or once per model ({count})")
     return given * (count // len(given))

@@ -1,6 +1,7 @@
 """Flags of the commands that run a detector."""
 
 import re
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, cast
 
@@ -98,10 +99,10 @@ def overrides(
     return cast("Overrides", given)
 
 
-def refuse_overwriting(outputs: list[Path | None], inputs: list[Path | None]) -> None:
-    """Raise, before any work, if a file to write is one that the command reads, or is written twice."""
-    taken = {path.resolve() for path in inputs if path}
+def refuse_overwriting(outputs: Sequence[Path | None], inputs: Sequence[Path | None]) -> None:
+    """Raise, before the long work, if a file to write is one that the command reads, or is written twice."""
+    targets = [path.resolve() for path in outputs if path]
     for path in filter(None, outputs):
-        if path.resolve() in taken or path.is_dir():
+        read = path.exists() and any(other and other.exists() and path.samefile(other) for other in inputs)
+        if read or path.is_dir() or targets.count(path.resolve()) > 1:
             raise EdgeboxError(f"cannot write {path}: it is a folder, or another of this command's files")
-        taken.add(path.resolve())

@@ -85,7 +85,6 @@ def command(
         )
     if shard and not out:
         out = Path(f"{model.stem}.shard-{part.number}-of-{part.of}.json")
-    detector_options.refuse_overwriting([out, save_detections], [model, truth, classes])
     sessions = provider_options.session_settings(
         providers,
         provider_options=provider_option,
@@ -128,6 +127,7 @@ def command(
     )
 
     job = Job(detector, labels, images, rules, shard=part, resume=resume)
+    detector_options.refuse_overwriting([out, save_detections], [model, truth, classes, *job.paths])
     evaluation = job.run(readers=readers, progress=progress)
     if out:
         write_shard(out, part, evaluation.run)

@@ -8,8 +8,13 @@ from edgebox.evaluation.comparison import FATES, Comparison, Entry
 from edgebox.report.evaluation import latency_json, origin_json, placement_text
 from edgebox.report.score import figure
 from edgebox.report.terminal import print_table, say
+from edgebox.verify import Divergence
 
 _IMAGES_PRINTED, _IMAGES_IN_JSON = 3, 20
+
+
+def _node(layer: Divergence) -> str:
+    return layer.node or layer.tensor
 
 
 def _parity_json(entry: Entry, comparison: Comparison) -> dict[str, Any] | None:
@@ -41,7 +46,7 @@ def _entry_json(entry: Entry, comparison: Comparison) -> dict[str, Any]:
         "latency": latency,
         "parity": _parity_json(entry, comparison),
         "first_diverging_layers": [
-            {"node": layer.node or layer.tensor, "op_type": layer.op_type, "detail": str(layer.mismatch)}
+            {"node": _node(layer), "op_type": layer.op_type, "detail": str(layer.mismatch)}
             for layer in entry.layers
         ],
         "failures": entry.failures,
@@ -117,9 +122,7 @@ def _findings(entry: Entry, comparison: Comparison) -> list[str]:
         lines.append(f"First layers that diverge, on {entry.layers_image.name}:")
         lines += [f"  {layer}" for layer in entry.layers]
         if entry.variant:
-            lines.append(
-                f"To leave these layers in float32: --keep-float ..{entry.layers[-1].node or entry.layers[-1].tensor}"
-            )
+            lines.append(f"To leave these layers in float32: --keep-float ..{_node(entry.layers[-1])}")
     return lines
 
 

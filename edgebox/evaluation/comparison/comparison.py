@@ -47,7 +47,7 @@ def _pair_by_name(detectors: Sequence[Detector]) -> bool:
     counts = sorted({detector.class_count for detector in detectors if detector.class_count})
     if len(counts) > 1:
         raise EdgeboxError(
-            f"the models have {' and '.join(map(str, counts))} classes: name them with one --classes FILE per model"
+            f"the models have {' and '.join(map(str, counts))} classes: give each its own --classes FILE"
         )
     return False
 

@@ -22,9 +22,10 @@ class Squashed(NamedTuple):
     others_moved: float  # The most that a value above 1 changed.
 
     def __str__(self) -> str:
+        scores = ", ".join(f"{score:.2g}" for score in self.scores)
         return (
-            f"in the output {self.output}, scores of {', '.join(f'{score:.2g}' for score in self.scores)} became 0"
-            f" while coordinates moved by at most {self.others_moved:.3g}: boxes and scores share one int8 scale"
+            f"in the output {self.output}, scores of {scores} became 0 while coordinates moved"
+            f" by at most {self.others_moved:.3g}: boxes and scores share one int8 scale"
         )
 
 

@@ -40,7 +40,7 @@ def _float_nodes(model: onnx.ModelProto, wanted: Sequence[str]) -> list[str]:
     for node in model.graph.node:
         node.name = node.name or node.output[0]
     names = [node.name for node in model.graph.node]
-    found = []
+    found: list[str] = []
     for text in wanted:
         name = text.removeprefix("..")
         if name not in names:
@@ -54,6 +54,13 @@ def _fp16(model: onnx.ModelProto, float_nodes: list[str]) -> bytes:
     from onnxruntime.transformers.onnx_model import OnnxModel
 
     converted = OnnxModel(convert_float_to_float16(model, keep_io_types=True, node_block_list=float_nodes))
+    # It passes even two float32 neighbours through float16, which would overflow between them.
+    made = {name for node in converted.nodes() for name in node.output}
+    for node in converted.nodes():
+        for index, name in enumerate(node.input):
+            if name.endswith("_cast_to_fp32") and (unrounded := name.removesuffix("32") + "16") in made:
+                node.input[index] = unrounded
+    converted.prune_graph()
     converted.topological_sort()  # The converter appends its casts, which other ONNX tools refuse.
     return bytes(converted.model.SerializeToString())
 

@@ -20,6 +20,10 @@ class ClassTable(msgspec.Struct, frozen=True):
     ids: tuple[str, ...]
     names: tuple[str, ...] | None = None
 
+    def __post_init__(self) -> None:
+        if self.names is not None and len(self.names) != len(self.ids):
+            raise ValueError("the model's class ids and names differ in length")
+
     def check(self, classes: NDArray[np.int32]) -> None:
         if classes.max(initial=-1) >= len(self.ids):
             known = "names cover" if self.names else "truth has"

@@ -33,9 +33,9 @@ class Job:
         self._detector, self._truth, self._protocol = detector, truth, protocol
         self._classes = map_classes(detector.class_count, detector.class_names, truth)
         self._images = shard.images(truth)
-        self._paths = find_images(only_images(truth, self._images), images)
+        self.paths = find_images(only_images(truth, self._images), images)
         self._origin = Origin.of(detector, str(detector.path))
-        self._journal = Journal(detector, self._origin.recipe, self._paths) if resume else None
+        self._journal = Journal(detector, self._origin.recipe, self.paths) if resume else None
 
     def run(self, *, readers: int | None = None, progress: Progress = no_progress) -> Evaluation:
         results = self._journal.recover() if self._journal else {}
@@ -56,15 +56,15 @@ class Job:
             results=[results[at] for at in range(len(results))],
         )
         return replace(
-            score_run(run), image_paths=self._paths, images_per_second=rate or None, resumed=resumed
+            score_run(run), image_paths=self.paths, images_per_second=rate or None, resumed=resumed
         )
 
     def _detect_the_rest(
         self, results: dict[int, ImageResult], readers: int | None, progress: Progress
     ) -> None:
-        rest = [at for at in range(len(self._paths)) if at not in results]
-        found = detect_files([self._detector], [self._paths[at] for at in rest], readers)
-        with progress("Detecting", len(self._paths), done=len(results)) as advance:
+        rest = [at for at in range(len(self.paths)) if at not in results]
+        found = detect_files([self._detector], [self.paths[at] for at in rest], readers)
+        with progress("Detecting", len(self.paths), done=len(results)) as advance:
             for at, [result] in zip(rest, found, strict=True):
                 self._classes.check(result.detections.classes)
                 results[at] = result

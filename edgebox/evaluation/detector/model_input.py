@@ -39,6 +39,8 @@ class ImageInput:
         if isinstance(dims[0], int) and dims[0] != 1:
             raise EdgeboxError(f"{session.name} takes batches of {dims[0]}; export it with a batch of 1")
         self._tensor = images[0]
+        if self._tensor.dtype.kind != "f" and self._tensor.dtype != np.uint8:
+            raise EdgeboxError(f"{session.name} takes {self._tensor}; an image input must be float or uint8")
         self._planar = dims[1] in (1, 3)
         self._depth = 1 if dims[1 if self._planar else 3] == 1 else 3
         height, width = dims[2:] if self._planar else dims[1:3]
