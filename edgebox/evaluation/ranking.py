@@ -1,22 +1,15 @@
 """Ranking some classes' detections, and running the matching graph on them."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cache
-from typing import Any
+from functools import partial
 
 import numpy as np
 from numpy.typing import NDArray
 
 from edgebox.datasets.dataset import Dataset
-from edgebox.errors import EdgeboxError
-from edgebox.evaluation import candidates, sorting
+from edgebox.evaluation import candidates, matcher, sorting
 from edgebox.evaluation.protocols import Protocol
 from edgebox.evaluation.sorting import Ints
-from edgebox.runtime import Session
-
-MAX_PAIRS = 2_000_000  # Of boxes that lie on each other, in one image and class.
-_PAIRS_PER_RUN = 1 << 16
 
 
 @dataclass(frozen=True)
@@ -42,7 +35,7 @@ class Ranking:
     truth_classes: Ints
     truth_counted: NDArray[np.bool_]  # [ranges, truths]
 
-    # One entry for each pair that could match, by rising detection.
+    # One entry for each pair that matched, by rising detection.
     detection: Ints
     truth: Ints
     place: Ints  # The detection's, among those of its image and class; 0 is the best.
@@ -64,19 +57,11 @@ def rank(truth: Side, detections: Side, classes: int, protocol: Protocol) -> Ran
     boxes, truth_boxes = _Boxes(detections, protocol), _Boxes(truth, protocol)
     areas = truth_boxes.areas() if truth.dataset.areas is None else truth.dataset.areas[truth.rows]
     in_range, exempt = protocol.in_range(areas), _exempt(truth, protocol)
-    feeds: dict[str, NDArray[Any]] = {"detections": boxes.array, "thresholds": protocol.thresholds}
-    truth_feeds: dict[str, NDArray[Any]] = {"truths": truth_boxes.array}
-    if protocol.name == "coco":
-        model = "match_coco"
-        truth_feeds |= {"truth_crowd": exempt, "truth_in_range": np.ascontiguousarray(in_range.T)}
-    else:
-        model = "match_voc"
-        truth_feeds |= {"truth_difficult": exempt}
     nearby = candidates.find(
         truth.groups, truth_boxes.extents(), detections.groups, boxes.extents(), protocol.thresholds[0]
     )
-    runs = [_session(model).run(feeds | truth_feeds | {"pairs": pairs}) for pairs in _runs(nearby, truth)]
-    pairs = {name: np.concatenate([run[name] for run in runs]) for name in runs[0]}
+    batches = matcher.batches(nearby, truth.groups, places, partial(_where, truth))
+    pairs = matcher.match(protocol, boxes.array, truth_boxes.array, exempt, in_range, batches)
     detection, by_detection = sorting.sort(pairs["detection"])
     return Ranking(
         rows=detections.rows,
@@ -92,11 +77,6 @@ def rank(truth: Side, detections: Side, classes: int, protocol: Protocol) -> Ran
         matched=np.ascontiguousarray(np.moveaxis(pairs["matched"].take(by_detection, axis=0), 0, -1)),
         counted=np.ascontiguousarray(pairs["counted"].take(by_detection, axis=0).T),
     )
-
-
-@cache
-def _session(model: str) -> Session:
-    return Session(model, threads=1)
 
 
 def _places(groups: Ints) -> Ints:
@@ -139,28 +119,7 @@ class _Boxes:
         return (x + width / 2, width), (y + height / 2, height)
 
 
-def _runs(nearby: Iterator[tuple[Ints, Ints]], truth: Side) -> Iterator[NDArray[np.int32]]:
-    """The pairs as the graph takes them, in at least one run. Runs are short, but never split a group."""
-    waiting = np.zeros((2, 0), np.int32)
-    for truths, detections in nearby:
-        keys = np.sort((truths << 32) | detections)
-        waiting = np.hstack([waiting, np.array([keys >> 32, keys & 0xFFFFFFFF], np.int32)])
-        starts = sorting.run_starts(truth.groups[waiting[0]])
-        sizes = np.diff(starts)
-        if sizes.max(initial=0) > MAX_PAIRS:
-            raise _piled(truth.dataset, truth.rows[waiting[0, starts[sizes.argmax()]]])
-        # The last group may go on in the next batch.
-        *ready, waiting = np.split(
-            waiting, [starts[run.start] for run in sorting.batches(sizes, _PAIRS_PER_RUN)[1:]], axis=1
-        )
-        yield from map(np.ascontiguousarray, ready)
-    yield np.ascontiguousarray(waiting)
-
-
-def _piled(truth: Dataset, row: int) -> EdgeboxError:
-    name = (truth.class_names or truth.class_ids)[truth.classes[row]]
-    return EdgeboxError(
-        f"image {truth.image_ids[truth.images[row]]}, class {name}: more than {MAX_PAIRS:,} pairs of a "
-        "detection and a truth lie on each other, which is past the limit; "
-        "apply NMS, or set a lower cap on detections"
-    )
+def _where(truth: Side, index: int) -> str:
+    dataset, row = truth.dataset, truth.rows[index]
+    name = (dataset.class_names or dataset.class_ids)[dataset.classes[row]]
+    return f"image {dataset.image_ids[dataset.images[row]]}, class {name}"

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import edgebox
-from edgebox.evaluation import Matches, Protocol, candidates, matches, ranking
+from edgebox.evaluation import Matches, Protocol, candidates, matcher, matches
 from tests.scoring import oracles
 
 SHAPES = {
@@ -65,7 +65,8 @@ def test_how_the_work_is_split_changes_nothing(protocol, monkeypatch):
     whole = filled.result()
     monkeypatch.setattr(matches, "_BOXES_PER_PART", 300)
     monkeypatch.setattr(candidates, "_PAIRS_AT_ONCE", 7)
-    monkeypatch.setattr(ranking, "_PAIRS_PER_RUN", 20)
+    monkeypatch.setattr(matcher, "_PAIRS_PER_BATCH", 20)
+    monkeypatch.setattr(matcher, "_PAIRS_PER_PIECE", 5)
     assert filled.result() == whole
 
 

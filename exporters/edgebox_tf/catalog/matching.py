@@ -10,12 +10,19 @@ from numpy.typing import NDArray
 from edgebox_tf.catalog.entry import Cases, Dims, Entry
 from edgebox_tf.graphs.matching import match_coco, match_voc
 
-_BOXES: dict[str, tuple[str, Dims]] = {"detections": ("float64", ("D", 4)), "truths": ("float64", ("G", 4))}
-_PAIRS: dict[str, tuple[str, Dims]] = {"pairs": ("int32", (2, "P")), "thresholds": ("float64", ("T",))}
+_TEN_THRESHOLDS = np.linspace(0.5, 0.95, 10)
 
 
 def _scene(
-    coco: bool, *, seed: int, images: int, truths: int, detections: int, grid: int, smallest: int = 1
+    coco: bool,
+    *,
+    seed: int,
+    images: int,
+    truths: int,
+    detections: int,
+    grid: int,
+    smallest: int = 1,
+    thresholds: NDArray[np.float64] = _TEN_THRESHOLDS,
 ) -> dict[str, NDArray[Any]]:
     """Boxes on a small grid, so that overlaps tie and land exactly on thresholds."""
     rng = np.random.default_rng(seed)
@@ -29,8 +36,9 @@ def _scene(
     feeds["truth_crowd" if coco else "truth_difficult"] = rng.random(truths) < 0.15
     if coco:
         feeds["truth_in_range"] = rng.random((truths, 4)) < [1, 0.4, 0.4, 0.2]
+    feeds["truth_taken"] = rng.random((truths, 4 if coco else 1, len(thresholds))) < 0.1
     feeds["pairs"] = np.array(np.nonzero(together), np.int32)
-    feeds["thresholds"] = np.linspace(0.5, 0.95, 10)
+    feeds["thresholds"] = thresholds
     return feeds
 
 
@@ -44,10 +52,20 @@ def _cases(coco: bool) -> Cases:
         "ties": ties,
         "near ties": ties | {"truths": ties["truths"] + hair},
         "degenerate": scene(seed=2, images=3, truths=17, detections=41, grid=3, smallest=0),
-        "odd": scene(seed=3, images=1, truths=3, detections=7, grid=4)
-        | {"thresholds": np.array([0.1, 0.3, 1.0])},
+        "odd": scene(seed=3, images=1, truths=3, detections=7, grid=4, thresholds=np.array([0.1, 0.3, 1.0])),
         "apart": ordinary | {"detections": ordinary["detections"] + 100},
         "empty": scene(seed=4, images=1, truths=0, detections=0, grid=1),
+    }
+
+
+def _inputs(ranges: int | str, **flags: Dims) -> dict[str, tuple[str, Dims]]:
+    return {
+        "detections": ("float64", ("D", 4)),
+        "truths": ("float64", ("G", 4)),
+        **{name: ("bool", dims) for name, dims in flags.items()},
+        "truth_taken": ("bool", ("G", ranges, "T")),
+        "pairs": ("int32", (2, "P")),
+        "thresholds": ("float64", ("T",)),
     }
 
 
@@ -61,7 +79,7 @@ def entries() -> Iterator[Entry]:
         name="match_coco",
         description="Detections matched to truth by COCO's rules, for every area range and threshold.",
         function=match_coco,
-        inputs=_BOXES | {"truth_crowd": ("bool", ("G",)), "truth_in_range": ("bool", ("G", "A"))} | _PAIRS,
+        inputs=_inputs("A", truth_crowd=("G",), truth_in_range=("G", "A")),
         outputs=_outputs("A"),
         cases=partial(_cases, coco=True),
         atol=0.0,  # One bit of an overlap can move a box across a threshold.
@@ -72,7 +90,7 @@ def entries() -> Iterator[Entry]:
         name="match_voc",
         description="Detections matched to truth by the Pascal VOC devkit's rules, at every threshold.",
         function=match_voc,
-        inputs=_BOXES | {"truth_difficult": ("bool", ("G",))} | _PAIRS,
+        inputs=_inputs(1, truth_difficult=("G",)),
         outputs=_outputs(1),
         cases=partial(_cases, coco=False),
         atol=0.0,

@@ -5,7 +5,9 @@ So nothing is padded, and one crowded image does not slow the others. In both pr
 
 - Of two detections that compete for a truth, the one with the lower index is the more confident.
 - `pairs` is int32 [2, P]: truth indices, then detection indices, sorted by truth and then by detection.
-- The result has one row for each pair that could match: its `detection`, `truth` and `overlap`,
+- `truth_taken` is bool [G, ranges, thresholds]: the truth that more confident detections took in an
+  earlier run, which lets a long list go in pieces. It is all false for a single run.
+- The result has one row for each pair that matched: its `detection`, `truth` and `overlap`,
   `matched` [rows, ranges, thresholds], and `counted` [rows, ranges], which is false where a match is
   neither a hit nor a false positive.
 """
@@ -106,10 +108,33 @@ def _by_preference(pairs: _Pairs, ties: tf.Tensor) -> tf.Tensor:
     return tf.gather(order, _falling(tf.gather(pairs.detection, order)))
 
 
-def _claims(pairs: _Pairs, reusable: tf.Tensor, thresholds: tf.Tensor) -> tf.Tensor:
-    """[pairs, thresholds], when no detection has a choice: a truth goes to the first that is close enough."""
-    close = pairs.overlap[:, None] >= thresholds
-    return _Runs(pairs.truth).first(close) | (close & _spread(reusable, close))
+def _any(mask: tf.Tensor) -> tf.Tensor:
+    return tf.reduce_max(tf.cast(mask, tf.int32), axis=1) > 0
+
+
+def _open(pairs: _Pairs, taken: tf.Tensor, reusable: tf.Tensor, thresholds: tf.Tensor) -> tf.Tensor:
+    """[pairs, ranges × thresholds]: where the pair is close enough and its truth is free."""
+    columns = tf.tile(thresholds, [tf.shape(taken)[1]])
+    close = pairs.overlap[:, None] >= columns
+    gone = tf.reshape(tf.gather(taken, pairs.truth), tf.shape(close))
+    return close & (_spread(reusable, close) | ~gone)
+
+
+def _claims(pairs: _Pairs, reusable: tf.Tensor, open_: tf.Tensor) -> tf.Tensor:
+    """When no detection has a choice, a truth goes to the first whose pair is open."""
+    return _Runs(pairs.truth).first(open_) | (open_ & _spread(reusable, open_))
+
+
+def _result(
+    pairs: _Pairs, matched: tf.Tensor, counted: tf.Tensor, thresholds: tf.Tensor
+) -> dict[str, tf.Tensor]:
+    rows = _rows(_any(matched))
+    shape = [tf.size(rows), tf.shape(counted)[1], tf.size(thresholds)]
+    return {
+        **pairs.take(rows)._asdict(),
+        "matched": tf.reshape(tf.gather(matched, rows), shape),
+        "counted": tf.gather(counted, rows),
+    }
 
 
 def _contested(pairs: _Pairs, crowd: tf.Tensor) -> tf.Tensor:
@@ -120,7 +145,7 @@ def _contested(pairs: _Pairs, crowd: tf.Tensor) -> tf.Tensor:
     return chooses | (_Runs(pairs.truth).any(chooses) & ~crowd)
 
 
-def _greedy(pairs: _Pairs, crowd: tf.Tensor, counted: tf.Tensor, close: tf.Tensor) -> tf.Tensor:
+def _greedy(pairs: _Pairs, crowd: tf.Tensor, counted: tf.Tensor, open_: tf.Tensor) -> tf.Tensor:
     """COCO's rule: in turn, each detection takes the best free truth, a counted one if it can.
 
     Turns need not be taken one by one. A pair is settled once it is its detection's best open pair and
@@ -130,7 +155,7 @@ def _greedy(pairs: _Pairs, crowd: tf.Tensor, counted: tf.Tensor, close: tf.Tenso
         pairs: Sorted by truth, then by detection.
         crowd: [pairs], whether the truth stays free after a match.
         counted: [pairs, columns], one column for each range and threshold.
-        close: [pairs, columns], whether the overlap reaches the threshold.
+        open_: [pairs, columns], whether the pair can still match.
     """
     everything = tf.range(tf.size(pairs.truth))
     preference = _by_preference(pairs, tf.reverse(everything, [0]))  # The later truth wins a tie.
@@ -150,7 +175,7 @@ def _greedy(pairs: _Pairs, crowd: tf.Tensor, counted: tf.Tensor, close: tf.Tenso
         open_ &= ~(served | (truths.any(won) & ~shared))
         matched = tf.tensor_scatter_nd_update(matched, rows[:, None], tf.gather(matched, rows) | won)
 
-        stays = tf.reduce_max(tf.cast(open_, tf.int32), axis=1) > 0
+        stays = _any(open_)
         order = tf.gather(_tally(stays) - 1, tf.gather(order, _rows(tf.gather(stays, order))))
         kept = _rows(stays)
         return [tf.gather(rows, kept), order, tf.gather(open_, kept), matched]
@@ -158,7 +183,7 @@ def _greedy(pairs: _Pairs, crowd: tf.Tensor, counted: tf.Tensor, close: tf.Tenso
     return tf.while_loop(
         lambda rows, *_: tf.size(rows) > 0,
         settle,
-        [everything, preference, close, close & ~close],
+        [everything, preference, open_, open_ & ~open_],
         shape_invariants=[tf.TensorShape([None] * rank) for rank in (1, 1, 2, 2)],
     )[-1]
 
@@ -168,6 +193,7 @@ def match_coco(
     truths: tf.Tensor,
     truth_crowd: tf.Tensor,
     truth_in_range: tf.Tensor,
+    truth_taken: tf.Tensor,
     pairs: tf.Tensor,
     thresholds: tf.Tensor,
 ) -> dict[str, tf.Tensor]:
@@ -181,7 +207,8 @@ def match_coco(
         truths: float64 [G, 4], xywh.
         truth_crowd: bool [G]. A crowd is never counted, and takes any number of detections.
         truth_in_range: bool [G, A], whether the truth's area lies in each area range.
-        pairs: int32 [2, P], as the module describes.
+        truth_taken: bool [G, A, T], as the module describes.
+        pairs: int32 [2, P], likewise.
         thresholds: float64 [T], above 0.
     """
     thresholds = tf.minimum(thresholds, _ALMOST_ONE)
@@ -191,28 +218,27 @@ def match_coco(
     )
     near = _near(_Pairs(truth, detection, overlap), thresholds)
     crowd = tf.gather(truth_crowd, near.truth)
-    counted = tf.gather(truth_in_range & ~truth_crowd[:, None], near.truth)
-    ranges, levels = tf.shape(truth_in_range)[1], tf.size(thresholds)
-    columns = tf.range(ranges * levels)
+    counted = tf.gather(truth_in_range, near.truth) & ~crowd[:, None]
+    open_ = _open(near, truth_taken, crowd, thresholds)
 
-    # Most pairs involve no choice, and so come out the same in every range.
-    matched = tf.tile(_claims(near, crowd, thresholds), [1, ranges])
+    # Most pairs involve no choice, and are settled without the loop.
     rows = _rows(_contested(near, crowd))
-    hard = near.take(rows)
+    range_of_column = tf.range(tf.shape(open_)[1]) // tf.size(thresholds)
     settled = _greedy(
-        hard,
+        near.take(rows),
         tf.gather(crowd, rows),
-        tf.transpose(tf.gather(tf.transpose(tf.gather(counted, rows)), columns // levels)),
-        hard.overlap[:, None] >= tf.tile(thresholds, [ranges]),
+        tf.transpose(tf.gather(tf.transpose(tf.gather(counted, rows)), range_of_column)),
+        tf.gather(open_, rows),
     )
-    matched = tf.tensor_scatter_nd_update(matched, rows[:, None], settled)
-    return {**near._asdict(), "matched": tf.reshape(matched, [-1, ranges, levels]), "counted": counted}
+    matched = tf.tensor_scatter_nd_update(_claims(near, crowd, open_), rows[:, None], settled)
+    return _result(near, matched, counted, thresholds)
 
 
 def match_voc(
     detections: tf.Tensor,
     truths: tf.Tensor,
     truth_difficult: tf.Tensor,
+    truth_taken: tf.Tensor,
     pairs: tf.Tensor,
     thresholds: tf.Tensor,
 ) -> dict[str, tf.Tensor]:
@@ -222,7 +248,8 @@ def match_voc(
         detections: float64 [D, 4], xyxy with both corners inside the box.
         truths: float64 [G, 4], the same.
         truth_difficult: bool [G]. A difficult object is never counted, and takes any number of detections.
-        pairs: int32 [2, P], as the module describes.
+        truth_taken: bool [G, 1, T], as the module describes.
+        pairs: int32 [2, P], likewise.
         thresholds: float64 [T], above 0.
     """
     truth, detection = tf.unstack(pairs, 2)
@@ -233,5 +260,5 @@ def match_voc(
     leads = tf.equal(_Runs(tf.gather(near.detection, order)).start, everything)
     best = near.take(_rows(tf.gather(leads, _inverse(order))))
     difficult = tf.gather(truth_difficult, best.truth)
-    matched = _claims(best, difficult, thresholds)
-    return {**best._asdict(), "matched": matched[:, None], "counted": ~difficult[:, None]}
+    matched = _claims(best, difficult, _open(best, truth_taken, difficult, thresholds))
+    return _result(best, matched, ~difficult[:, None], thresholds)
