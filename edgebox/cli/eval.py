@@ -136,7 +136,7 @@ def command(
         datasets.write_results(save_detections, evaluation.detections)
     why = diagnosis.Diagnosis()
     if diagnose is not False:
-        why = diagnosis.diagnose_run(evaluation, detector, full=bool(diagnose))
+        why = diagnosis.diagnose_run(evaluation, detector, full=bool(diagnose), progress=progress)
     job.forget()
     if json:
         print_json(

@@ -13,6 +13,7 @@ from edgebox.evaluation.result import Score
 
 if TYPE_CHECKING:
     from edgebox.evaluation.detector import Detector, Evaluation
+    from edgebox.evaluation.detector.pipeline import Progress
 
 _LOW = 0.3  # AP50. Every slip in boxes or classes leaves less, and few detectors that people ship do.
 _HEALTHY = 0.75  # Below this, settings that depart from the head's family are worth a test.
@@ -51,7 +52,7 @@ def diagnose(matches: Matches, score: Score, *, full: bool = False, errors: bool
 
 
 def diagnose_run(
-    evaluation: "Evaluation", detector: "Detector", *, full: bool = False, errors: bool = False
+    evaluation: "Evaluation", detector: "Detector", *, full: bool = False, errors: bool = False, progress: "Progress | None" = None
 ) -> Diagnosis:
     """`diagnose` for the detector that gave `evaluation`, which may be run again on a few of the images."""
     from edgebox.evaluation.diagnosis.model_causes import departures, model_causes
@@ -66,6 +67,6 @@ def diagnose_run(
     else:
         kinds = tuple(departures(detector)) if _below(evaluation.score, _HEALTHY) else ()
     if kinds:
-        causes = model_causes(evaluation, detector, kinds)
+        causes = model_causes(evaluation, detector, kinds, progress)
     diagnosis = Diagnosis(tested=tested + kinds, causes=tuple(causes))
     return _with_errors(diagnosis, evaluation.matches) if full or errors else diagnosis

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from edgebox.errors import EdgeboxError, EdgeboxWarning
 from edgebox.evaluation.detector import Detector, Evaluation, ImageResult, detect_files, score_run
+from edgebox.evaluation.detector.pipeline import Progress, no_progress
 from edgebox.evaluation.diagnosis import model_slips
 from edgebox.evaluation.diagnosis.results import Cause
 from edgebox.evaluation.diagnosis.slips import Trial, spread
@@ -102,24 +103,32 @@ class _Search:
         return trials[best].causes("AP", before.ap, after.ap, len(self._sample))
 
 
-def _too_small(evaluation: Evaluation) -> bool:
-    """Whether the boxes are at most a pixel or so of the input across, as fractions would be."""
-    sides = evaluation.detections.xywh()[:, 2:]
+def _in_fractions(evaluation: Evaluation) -> bool:
+    """Whether the boxes crowd into the images' top left corner, as fractions read as pixels do."""
+    corners = evaluation.detections.xyxy()
     largest = max(max(result.image_size) for result in evaluation.run.results)
-    return len(sides) > 0 and bool(np.percentile(sides, 90) < largest / 200)
+    return len(corners) > 0 and bool(np.percentile(corners.max(axis=1), 90) < largest / 50)
 
 
-def model_causes(evaluation: Evaluation, detector: Detector, kinds: Sequence[str]) -> list[Cause]:
+def model_causes(
+    evaluation: Evaluation, detector: Detector, kinds: Sequence[str], progress: Progress | None
+) -> list[Cause]:
     """Test `kinds`, the most damaging first, keeping each correction for the tests that follow."""
     if not len(evaluation.truth.boxes):
         return []
     stages: dict[str, model_slips.Trials] = {
         "input-scale": model_slips.scales,
-        "box-format": partial(model_slips.outputs, fractions=_too_small(evaluation)),
+        "box-format": partial(model_slips.outputs, fractions=_in_fractions(evaluation)),
         "channels": model_slips.channels,
         "letterbox": model_slips.resizes,
     }
-    search = _Search(evaluation, detector)
-    return [
-        cause for kind in stages if kind in kinds for cause in search.improve(stages[kind](search.detector))
-    ]
+    wanted = [kind for kind in stages if kind in kinds]
+    search, causes = _Search(evaluation, detector), []
+    with (progress or no_progress)("Testing causes of a low AP", len(wanted)) as advance:
+        for kind in wanted:
+            try:
+                causes += search.improve(stages[kind](search.detector))
+            except EdgeboxError as error:  # A model or head that cannot take a trial must not lose its score.
+                warnings.warn(f"could not test {kind}: {error}", EdgeboxWarning, stacklevel=2)
+            advance()
+    return causes
