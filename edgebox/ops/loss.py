@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from edgebox.errors import EdgeboxError
-from edgebox.ops import tiles
+from edgebox.ops import on_device, tiles
 from edgebox.ops.arguments import (
     ImageSize,
     check_image_size,
@@ -89,11 +89,11 @@ def _terms(
     predictions: NDArray[Any],
     labels: NDArray[Any],
     counts: NDArray[np.int64],
-) -> NDArray[np.float32]:
+) -> list[np.float32]:
     images, rows, columns, channels = predictions.shape
     work = rows * columns * (channels + labels.shape[1])
     if images * work <= _WORTH_SHARING or session.provider != "cpu":
-        return np.array(_run(session, settings, predictions, labels, counts))
+        return [term[()] for term in _run(session, settings, predictions, labels, counts)]
     check_size("one image's object masks", (rows, columns, labels.shape[1]))
     parts = tiles.split(images, min(_TILE // work, math.ceil(images / tiles.thread_count())))
     sums = np.empty((len(parts), len(YoloLoss._fields)))
@@ -105,7 +105,7 @@ def _terms(
         sums[index] *= len(used)
 
     tiles.for_each_tile(add_up, range(len(parts)))
-    return float32(sums.sum(0) / images)
+    return list(float32(sums.sum(0) / images))
 
 
 def yolo_loss(
@@ -139,13 +139,27 @@ def yolo_loss(
     Returns:
         `.coord`, `.object`, `.noobject`, `.classes` and `.total`, float32 scalars.
     """
+    options = (
+        image_size,
+        boxes_per_cell,
+        convention,
+        class_mask,
+        box_loss,
+        coord_weight,
+        noobject_weight,
+        provider,
+    )
+    if on_device.any_on_device(predictions, labels, counts):
+        batch = {"predictions": predictions, "labels": labels, "counts": counts}
+        check_loss_shapes(*map(on_device.shape_of, batch.values()))
+        session, settings = _prepare(on_device.shape_of(predictions)[1:], *options)
+        return YoloLoss(**session.run(batch | settings))
     predictions, labels = as_numbers("predictions", predictions), as_numbers("labels", labels)
     counts = as_numbers("counts", counts)
     if labels.shape[1:] == (0,):
         labels = labels.reshape(len(labels), 0, 5)
     check_loss_shapes(predictions.shape, labels.shape, counts.shape)
-    options = (convention, class_mask, box_loss, coord_weight, noobject_weight, provider)
-    session, settings = _prepare(predictions.shape[1:], image_size, boxes_per_cell, *options)
+    session, settings = _prepare(predictions.shape[1:], *options)
     if counts.dtype.kind == "f":
         _check_counts(counts, labels.shape[1])
     loss = YoloLoss(*_terms(session, settings, predictions, labels, np.ascontiguousarray(counts, np.int64)))

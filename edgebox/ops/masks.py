@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from edgebox.ops import tiles
+from edgebox.ops import on_device, tiles
 from edgebox.ops.arguments import GridSize, ImageSize, check_grid, check_image_size
 from edgebox.ops.arrays import as_boxes, check_size, float32, new_result
 from edgebox.ops.results import YoloMasks
@@ -38,6 +38,8 @@ def yolo_masks(boxes: Any, *, image_size: ImageSize, grid: GridSize, provider: s
         `.objects` and `.response`, float32 `[..., rows, columns]`.
     """
     session, settings = _prepare(image_size, grid, provider)
+    if on_device.any_on_device(boxes):
+        return YoloMasks(*on_device.run_by_row(session, {"boxes": boxes}, settings))
     boxes = as_boxes("boxes", boxes)
     flat, cells = boxes.reshape(-1, 4), settings["grid"]
     shape = (*boxes.shape[:-1], *cells.shape)

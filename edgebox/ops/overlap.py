@@ -6,9 +6,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from edgebox.errors import EdgeboxError
-from edgebox.ops import tiles
+from edgebox.ops import on_device, tiles
 from edgebox.ops.arrays import as_boxes, float32, new_result
-from edgebox.ops.sessions import session_for
+from edgebox.ops.sessions import planned_for, remembered, session_for
 from edgebox.ops.variants import BoxFormat, Measure, overlap_model
 from edgebox.runtime import Session
 
@@ -17,6 +17,11 @@ _MATRIX_TILE = 49_152
 _TILE_WIDTH = 1024
 _SHORT_ROW = 48  # Below this many columns, starting a row costs more than filling it.
 _SMALL_MATRIX = 256  # Below this many pairs, a run for each matrix of a batch costs more than its work.
+
+
+@remembered
+def _session(measure: Measure, box_format: BoxFormat, pairwise: bool, provider: str) -> Session:
+    return session_for(overlap_model(measure, box_format, pairwise), provider)
 
 
 def _broadcast_shape(a: NDArray[Any], b: NDArray[Any], own_axes: int) -> tuple[int, ...]:
@@ -30,7 +35,7 @@ def _broadcast_shape(a: NDArray[Any], b: NDArray[Any], own_axes: int) -> tuple[i
 
 
 def _run(session: Session, a: NDArray[Any], b: NDArray[Any]) -> NDArray[np.float32]:
-    return session.run_unchecked({"a": float32(a), "b": float32(b)})[0]
+    return planned_for(session, len(a), len(b)).run_unchecked({"a": float32(a), "b": float32(b)})[0]
 
 
 def _aligned(session: Session, a: NDArray[Any], b: NDArray[Any]) -> NDArray[np.float32]:
@@ -38,6 +43,8 @@ def _aligned(session: Session, a: NDArray[Any], b: NDArray[Any]) -> NDArray[np.f
         shape = (*_broadcast_shape(a, b, 1), 4)
         a, b = np.broadcast_to(a, shape), np.broadcast_to(b, shape)
     if a.size <= 4 * _ALIGNED_TILE or session.provider != "cpu":
+        if a.ndim == 2:
+            return _run(session, a, b)
         return _run(session, a.reshape(-1, 4), b.reshape(-1, 4)).reshape(a.shape[:-1])
     result = new_result(a.shape[:-1])
 
@@ -80,7 +87,10 @@ def _pairwise(
 
 
 def _overlap(measure: Measure, a: Any, b: Any, box_format: BoxFormat, pairwise: bool, provider: str) -> Any:
-    session = session_for(overlap_model(measure, box_format, pairwise), provider)
+    session = _session(measure, box_format, pairwise, provider)
+    if on_device.any_on_device(a, b):
+        boxes = {"a": a, "b": b}
+        return session.run(boxes)[measure] if pairwise else on_device.run_by_row(session, boxes, {})[0]
     a, b = as_boxes("a", a), as_boxes("b", b)
     if not pairwise:
         return _aligned(session, a, b)

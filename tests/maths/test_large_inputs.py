@@ -121,3 +121,9 @@ def test_a_result_past_the_limit_is_refused_at_once():
 def test_what_is_not_numbers_is_refused(value):
     with pytest.raises(edgebox.EdgeboxError, match=r"^a (holds|is not)"):
         edgebox.iou(value, [0, 0, 1, 1], box_format="xyxy")
+
+
+def test_a_size_that_keeps_coming_back_keeps_its_result():
+    a, b = boxes(11), boxes(11)[::-1]
+    results = [edgebox.diou(a, b, box_format="xywh") for _ in range(1000)]
+    assert_array_equal(results, [untiled("diou_xywh", a=a, b=b)["diou"]] * 1000)

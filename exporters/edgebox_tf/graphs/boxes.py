@@ -1,6 +1,6 @@
 """Boxes as four planes of coordinates, and how two boxes lie along one axis."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import tensorflow as tf
@@ -8,7 +8,7 @@ import tensorflow as tf
 from edgebox.errors import EdgeboxError
 from edgebox.ops.variants import BoxFormat
 
-Planes = tuple[tf.Tensor, tf.Tensor, tf.Tensor, tf.Tensor]  # One per coordinate, in the format's order.
+Planes = Sequence[tf.Tensor]  # One per coordinate, in the format's order.
 
 
 class Span(NamedTuple):
@@ -41,21 +41,11 @@ def as_boxes(argument: str, value: Any, *, min_rank: int = 1) -> tf.Tensor:
 
 def planes(boxes: tf.Tensor) -> Planes:
     """[..., 4] -> four of [...]. One transpose, then contiguous pieces: strided slices are far slower."""
-    last = tf.rank(boxes) - 1
-    first, second, third, fourth = tf.unstack(tf.transpose(boxes, tf.concat([[last], tf.range(last)], 0)), 4)
-    return first, second, third, fourth
-
-
-def row_planes(boxes: tf.Tensor) -> Planes:
-    """[..., M, 4] -> four of [..., 1, M]."""
-    first, second, third, fourth = tf.split(tf.linalg.matrix_transpose(boxes), 4, axis=-2)
-    return first, second, third, fourth
-
-
-def column_planes(boxes: tf.Tensor) -> Planes:
-    """[..., N, 4] -> four of [..., N, 1]."""
-    first, second, third, fourth = tf.unstack(tf.expand_dims(tf.linalg.matrix_transpose(boxes), -1), 4, axis=-3)
-    return first, second, third, fourth
+    # Flattened, because ONNX Runtime would move a bare transpose past the split and undo the layout.
+    pieces = tf.split(tf.reshape(tf.transpose(tf.reshape(boxes, [-1, 4])), [-1]), 4)
+    if boxes.shape.rank == 2:
+        return list(pieces)
+    return [tf.reshape(piece, tf.shape(boxes)[:-1]) for piece in pieces]
 
 
 def non_negative(size: tf.Tensor) -> tf.Tensor:

@@ -55,15 +55,17 @@ class Grid:
         half = non_negative(size) * 0.5
         starts, ends = (tf.split(self.in_cells(edge), 2, axis=-2) for edge in (centre - half, centre + half))
         sides = zip(self._indices, starts, ends, strict=True)
-        return Stripes(*(tf.cast((cell + 1.0 > start) & (cell < end), tf.float32) for cell, start, end in sides))
+        return Stripes(
+            *(tf.cast((cell + 1.0 > start) & (cell < end), tf.float32) for cell, start, end in sides)
+        )
 
 
 def grid_masks(boxes: tf.Tensor, grid: Grid) -> YoloMasks:
     """`yolo_masks` for float32 boxes `[N, 4]`."""
-    coordinates = tf.transpose(boxes)
-    centre, size = tf.split(coordinates, 2)
+    # Reshaped, because ONNX Runtime would move a bare transpose past the split and undo the layout.
+    centre, size = tf.unstack(tf.reshape(tf.transpose(boxes), [2, 2, -1]))
     # Comparisons turn NaN into an ordinary 0; this is NaN for such a box and 0 for any other.
-    fault = tf.reduce_sum(coordinates * 0.0, 0)
+    fault = tf.reduce_sum((centre + size) * 0.0, 0)
     masks = (
         Stripes(columns, rows + fault).mask()
         for columns, rows in (grid.covered(centre, size), grid.only(grid.cell_of(centre)))

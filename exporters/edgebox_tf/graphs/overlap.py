@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Mapping
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,7 @@ import tensorflow as tf
 
 from edgebox.errors import EdgeboxError
 from edgebox.ops.variants import BOX_FORMATS, BoxFormat, Measure, check_choice
-from edgebox_tf.graphs.boxes import Span, as_boxes, column_planes, non_negative, planes, row_planes, spans
+from edgebox_tf.graphs.boxes import Span, as_boxes, non_negative, planes, spans
 
 # Added to every denominator so that 0/0 is 0. Rounding absorbs it whole in anything above 1e-30.
 _TINY = float(np.finfo(np.float32).tiny)
@@ -57,21 +58,30 @@ def _diou(x: Span, y: Span) -> tf.Tensor:
     return _iou(x, y) - _distance_penalty(x, y)
 
 
-def _tilt(width: tf.Tensor, height: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-    """atan2(width, height) - π/4, and 1 unless the box is a point, which has no angle."""
-    extent = width + height
-    whole = extent + _TINY
+def _angle(opposite: tf.Tensor, adjacent: tf.Tensor) -> tf.Tensor:
+    """atan2 of two lengths, as a share of a right angle, less a half. Two zeros give the angle 0."""
+    adjacent += _TINY
     # The clip changes nothing; it tells export that the arctangent may become arithmetic.
-    angle = tf.atan(tf.clip_by_value(_share(width - height, whole), -1.0, 1.0))
-    return angle, tf.stop_gradient(extent / whole)
+    tangent = tf.clip_by_value(_share(opposite - adjacent, opposite + adjacent), -1.0, 1.0)
+    return tf.atan(tangent) * (2 / math.pi)
 
 
-def _ciou(x: Span, y: Span) -> tf.Tensor:
-    iou = _iou(x, y)
-    # Angles are per box, so a matrix needs N + M arctangents, not N × M.
-    angle_a, has_angle_a = _tilt(x.size_a, y.size_a)
-    angle_b, has_angle_b = _tilt(x.size_b, y.size_b)
-    v = tf.square((angle_b - angle_a) * (has_angle_a * (2 / math.pi)) * has_angle_b)
+def _turn_of_pairs(x: Span, y: Span) -> tf.Tensor:
+    """The angle between the diagonals, as a share of a right angle: one arctangent for each pair."""
+    cross = x.size_a * y.size_b - x.size_b * y.size_a
+    dot = x.size_a * x.size_b + y.size_a * y.size_b
+    return _angle(tf.abs(cross), dot) + 0.5
+
+
+def _turn_of_boxes(x: Span, y: Span) -> tf.Tensor:
+    """The same with either sign, from one arctangent for each box: a matrix needs N + M, not N × M."""
+    turn = _angle(x.size_b, y.size_b) - _angle(x.size_a, y.size_a)
+    # A point has no diagonal.
+    return turn * tf.sign(x.size_a + y.size_a) * tf.sign(x.size_b + y.size_b)
+
+
+def _ciou(x: Span, y: Span, turn: Callable[[Span, Span], tf.Tensor] = _turn_of_pairs) -> tf.Tensor:
+    iou, v = _iou(x, y), tf.square(turn(x, y))
     alpha = tf.stop_gradient(v / (1.0 - iou + v + _TINY))
     return iou - _distance_penalty(x, y) - alpha * v
 
@@ -82,6 +92,7 @@ FORMULAS: Mapping[Measure, Callable[[Span, Span], tf.Tensor]] = {
     "diou": _diou,
     "ciou": _ciou,
 }
+_MATRIX_FORMULAS = {**FORMULAS, "ciou": partial(_ciou, turn=_turn_of_boxes)}
 
 
 def overlap(measure: Measure, a: Any, b: Any, *, box_format: BoxFormat, pairwise: bool = False) -> tf.Tensor:
@@ -101,8 +112,11 @@ def overlap(measure: Measure, a: Any, b: Any, *, box_format: BoxFormat, pairwise
         tf.broadcast_static_shape(a.shape[:-rank], b.shape[:-rank])
     except ValueError:
         raise EdgeboxError(f"a has shape {a.shape} and b {b.shape}; expected shapes that broadcast") from None
-    a, b = (column_planes(a), row_planes(b)) if pairwise else (planes(a), planes(b))
-    return FORMULAS[measure](*spans(a, b, box_format))
+    if not pairwise:
+        return FORMULAS[measure](*spans(planes(a), planes(b), box_format))
+    down = [tf.expand_dims(plane, -1) for plane in planes(a)]  # [..., N, 1]
+    across = [tf.expand_dims(plane, -2) for plane in planes(b)]  # [..., 1, M]
+    return _MATRIX_FORMULAS[measure](*spans(down, across, box_format))
 
 
 def iou(a: Any, b: Any, *, box_format: BoxFormat, pairwise: bool = False) -> tf.Tensor:

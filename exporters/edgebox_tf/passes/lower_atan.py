@@ -1,7 +1,7 @@
 """Atan has no CUDA kernel, so it costs two host copies. On -1..1 it can be arithmetic instead.
 
 Only an Atan fed by a Clip to that range is lowered. The replacement is x · (a + Σ b / (x² + c)), a
-minimax fit whose relative error is under 1e-6 in float32; on the CPU it is about as fast as Atan.
+minimax fit that is exact at -1, 0 and 1 and elsewhere has a relative error under 1e-6 in float32.
 """
 
 import numpy as np
@@ -9,8 +9,8 @@ import onnx_ir as ir
 
 from edgebox_tf.passes.rewrite import Builder, constant, for_each, made_by, operands
 
-_LIMIT = 0.24091231684749742
-_FRACTIONS = ((2.0358819171457303, 4.381622251050796), (0.38149962114779556, 1.2956518612396166))
+_LIMIT = 0.23986691
+_FRACTIONS = ((2.0468628, 4.4095273), (0.38408387, 1.2978367))
 
 
 @for_each("Atan")
