@@ -110,7 +110,7 @@ def command(
     tf32: provider_options.Tf32 = False,
     ranges: provider_options.Ranges = None,
     threads: provider_options.Threads = None,
-    readers: detector_options.Readers = None,
+    readers: detector_options.Readers = 0,
     json: options.Json = False,
 ) -> None:
     """Compare models, precisions or providers on the same images: mAP, latency, and box by box."""

@@ -69,3 +69,5 @@ def print_evaluation(evaluation: Evaluation) -> None:
     if evaluation.resumed:
         notes.append(f"Resumed: {evaluation.resumed:,} images come from an interrupted run.")
     say(" ".join(notes))
+    if origin.recipe.provider == "cpu":
+        say("Reading takes cores from the model, unless --readers is 0.")

@@ -97,6 +97,13 @@ def test_detr_exports_get_their_other_inputs():
     assert_finds_the_object(Detector(constant_model("m.onnx", detr(), extras=extras), "detr"))
 
 
+@pytest.mark.parametrize(("head", "outputs", "axis"), [("yolov5", yolov5(), 2), ("yolov8", yolov8(), 1)])
+def test_the_mask_values_of_a_segmentation_model_are_not_classes(head, outputs, axis):
+    masks = np.ones_like(outputs["output"]).take([0, 0], axis)
+    outputs = {"output": np.concatenate([outputs["output"], masks], axis), "protos": np.ones((1, 2, 16, 16))}
+    assert_finds_the_object(Detector(constant_model("m.onnx", outputs), head))
+
+
 def test_multi_label_reports_every_class_above_the_threshold():
     outputs = yolov8()
     outputs["output"][0, 6, 7] = 0.3

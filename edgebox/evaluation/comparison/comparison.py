@@ -115,7 +115,7 @@ def compare(
     max_drop: float | None = None,
     resamples: int = 1000,
     parity_confidence: float = 0.25,
-    readers: int | None = None,
+    readers: int | None = 0,
     progress: Progress = no_progress,
 ) -> Comparison:
     """Run every contender on `paths`, which are the truth's images in order when there is truth."""

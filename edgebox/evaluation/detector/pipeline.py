@@ -9,6 +9,8 @@ from pathlib import Path
 from time import perf_counter
 from typing import Protocol
 
+import cv2
+
 from edgebox.datasets import read_image
 from edgebox.evaluation.detector.detector import Detector, ImageResult, Prepared
 
@@ -43,7 +45,9 @@ def _read_ahead(
 ) -> Iterator[list[Prepared]]:
     # Executor.map would queue every image at once.
     pool = ThreadPoolExecutor(readers, "edgebox-reader")
+    opencv_threads = cv2.getNumThreads()
     try:
+        cv2.setNumThreads(1)  # Its own pool would take cores from the model for every resize.
         waiting = deque(pool.submit(_prepare, detectors, path) for path in paths[: _AHEAD * readers])
         for path in paths[_AHEAD * readers :]:
             oldest = waiting.popleft().result()
@@ -53,6 +57,7 @@ def _read_ahead(
             yield waiting.popleft().result()
     finally:
         pool.shutdown(cancel_futures=True)
+        cv2.setNumThreads(opencv_threads)
 
 
 def detect_files(

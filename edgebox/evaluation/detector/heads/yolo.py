@@ -50,6 +50,12 @@ def _holds_offsets(table: Array, size: Size) -> bool:
     return bool(_strides(len(table), size)) and not (table[:, :2].mean() > min(size) / 4)
 
 
+def _mask_values(sample: Sample) -> int:
+    """How many values follow the classes in a segmentation model: one for each mask prototype."""
+    names = sample.names(4)
+    return int(sample.outputs[names[0]].shape[1]) if len(names) == 1 else 0
+
+
 class Yolox(Head):
     reads = "[1, cells, 5 + classes] with offsets and log sizes in strides"
     defaults = Settings(resize="corner", channels="bgr", scale=1.0, confidence=0.01, clip=False)
@@ -78,15 +84,16 @@ class Yolov5(Head):
         self._name, table = sample.first(3)
         rows, columns = table.shape
         other_layout = _counts_anchors(columns, sample.size) or is_detection_table(table)
-        if columns < 6 or (other_layout and not _counts_anchors(rows, sample.size)):
+        self._end = columns - _mask_values(sample)
+        if self._end < 6 or (other_layout and not _counts_anchors(rows, sample.size)):
             raise Misfit
         if _holds_offsets(table, sample.size):
             raise Misfit
-        self.class_count = columns - 5
+        self.class_count = self._end - 5
 
     def decode(self, outputs: Outputs, size: Size, settings: Settings) -> Candidates:
         table = outputs[self._name][0]
-        table = table[np.flatnonzero(above(table[:, 4], settings))]
+        table = table[np.flatnonzero(above(table[:, 4], settings)), : self._end]
         return candidates(table[:, :4], table[:, 4:5] * table[:, 5:], settings)
 
 
@@ -98,12 +105,13 @@ class Yolov8(Head):
         self._name, table = sample.first(3)
         rows, columns = table.shape
         other_layout = _counts_anchors(rows, sample.size) or is_detection_table(table)
-        if rows < 5 or (other_layout and not _counts_anchors(columns, sample.size)):
+        self._end = rows - _mask_values(sample)
+        if self._end < 5 or (other_layout and not _counts_anchors(columns, sample.size)):
             raise Misfit
-        self.class_count = rows - 4
+        self.class_count = self._end - 4
 
     def decode(self, outputs: Outputs, size: Size, settings: Settings) -> Candidates:
-        table = outputs[self._name][0]
+        table = outputs[self._name][0, : self._end]
         table = table[:, np.flatnonzero(above(table[4:].max(axis=0), settings))].T
         return candidates(table[:, :4], table[:, 4:], settings)
 
@@ -115,7 +123,7 @@ class Yolov1(Head):
     def __init__(self, sample: Sample) -> None:
         self._name, grid = sample.first(4)
         depth = grid.shape[2]
-        if depth < 6:
+        if depth < 6 or len(sample.names(3) + sample.names(4)) > 1:
             raise Misfit
         spare = depth - (sample.likely_classes or depth)
         if sample.boxes_per_cell is None and (spare <= 0 or spare % 5):
