@@ -82,7 +82,7 @@ def generate(
     return Scene(image_ids, class_ids, truth, found)
 
 
-def records(columns: Columns) -> list[dict[str, Any]]:
+def _records(columns: Columns) -> list[dict[str, Any]]:
     rows = zip(*(column.tolist() for column in columns.values()), strict=True)
     return [dict(zip(columns, row, strict=True)) for row in rows]
 
@@ -106,10 +106,10 @@ def write(scene: Scene, folder: Path) -> tuple[Path, Path]:
     outlines = boxes[..., :2] + boxes[..., 2:] * (1 + np.stack([np.cos(angles), np.sin(angles)], axis=1)) / 2
     extra = {"id": np.arange(len(boxes)) + 1, "segmentation": outlines.round(2).reshape(-1, 1, 48)}
     truth, results = folder / "truth.json", folder / "results.json"
-    truth.write_bytes(msgspec.json.encode(tables(scene) | {"annotations": records(scene.truth | extra)}))
+    truth.write_bytes(msgspec.json.encode(tables(scene) | {"annotations": _records(scene.truth | extra)}))
     with results.open("wb") as file:
         for start in range(0, len(scene.detections["score"]), _ROWS_AT_ONCE):
-            rows = records(
+            rows = _records(
                 {name: column[start:][:_ROWS_AT_ONCE] for name, column in scene.detections.items()}
             )
             # Spaced as Python's json.dump writes it.

@@ -1,6 +1,7 @@
 """Other tools' COCO mAP, each by its fastest route. Every function returns the twelve figures."""
 
 import contextlib
+import gc
 import io
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -17,7 +18,7 @@ import ultrafast_pycocotools
 from numpy.typing import NDArray
 from torchmetrics.detection import MeanAveragePrecision
 
-from benchmarks.map_data import Columns, records
+from benchmarks.map_data import Columns
 
 Figures = NDArray[np.floating[Any]]
 FAST = ("hotcoco", "ultrafast-pycocotools")
@@ -50,6 +51,19 @@ def from_files(peer: str, truth: Path, detections: Path) -> Figures:
         return _evaluate(peer, _APIS[peer][0](str(truth)), str(detections))
 
 
+def _annotations(truth: Columns) -> list[dict[str, Any]]:
+    names = ("image_id", "category_id", "bbox", "area", "iscrowd")
+    gc.disable()  # With PyTorch loaded, collections would take longer than the scoring.
+    try:
+        rows = enumerate(zip(*(truth[name].tolist() for name in names), strict=True), 1)
+        return [
+            {"id": n, "image_id": image, "category_id": class_id, "bbox": box, "area": area, "iscrowd": crowd}
+            for n, (image, class_id, box, area, crowd) in rows
+        ]
+    finally:
+        gc.enable()
+
+
 def _truth(peer: str, tables: dict[str, Any], truth: Columns) -> Any:
     if peer == "hotcoco":
         columns = truth["image_id"], truth["category_id"], truth["bbox"]
@@ -57,7 +71,7 @@ def _truth(peer: str, tables: dict[str, Any], truth: Columns) -> Any:
             tables["images"], tables["categories"], *columns, area=truth["area"], iscrowd=truth["iscrowd"]
         )
     # The others take detections as an array, but truth only as one dictionary for each box.
-    content = tables | {"annotations": records(truth | {"id": np.arange(len(truth["area"])) + 1})}
+    content = tables | {"annotations": _annotations(truth)}
     if peer != "pycocotools":
         return _APIS[peer][0](content)
     loaded = pycocotools.coco.COCO()
@@ -73,7 +87,7 @@ def from_columns(peer: str, tables: dict[str, Any], truth: Columns, detections: 
 
 
 def from_images(peer: str, tables: dict[str, Any], *sides: Sequence[Columns]) -> Figures:
-    """Joining the images' arrays first is faster than hotcoco's own image-by-image `StreamingEval`."""
+    """Joining the images' arrays first is at least as fast as hotcoco's own `StreamingEval`."""
     truth, detections = (
         {name: np.concatenate([image[name] for image in side]) for name in side[0]} for side in sides
     )

@@ -42,12 +42,13 @@ def find(
     def key(group: Ints, x: NDArray[np.float64]) -> Ints:
         """Never falls as x rises, at any scale of coordinates."""
         leading = np.maximum(x.astype(np.float32).view(np.int32), 0) >> (31 - spare)
-        return np.left_shift(group, spare, dtype=np.int64) | leading
+        keys: Ints = np.left_shift(group, spare, dtype=np.int64) | leading
+        return keys
 
     keys, order = sorting.sort(key(groups, detections[0][0]))
     left, right = _reach(truths[0], detections[0], iou)
     starts = np.searchsorted(keys, key(truth_groups, left))
-    ends = np.searchsorted(keys, key(truth_groups, right), "right")
+    ends = np.maximum(np.searchsorted(keys, key(truth_groups, right), "right"), starts)
     top, bottom = _reach(truths[1], detections[1], iou)
     heights, sizes = detections[1][0][order], ends - starts
     for batch in sorting.batches(sizes, _PAIRS_AT_ONCE):

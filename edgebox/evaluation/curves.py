@@ -25,15 +25,16 @@ class Weights(NamedTuple):
 
 def _running(values: NDArray[np.generic]) -> Ints:
     """The sum of the flattened values before each place, and then the total."""
-    sums = np.zeros(values.size + 1, np.int32 if values.dtype == bool else np.int64)
+    sums: Ints = np.zeros(values.size + 1, np.int32 if values.dtype == bool else np.int64)
     np.cumsum(values, dtype=sums.dtype, out=sums[1:])
     return sums
 
 
 def _reached(levels: Floats, recall: Floats) -> Ints:
     """How many of the evenly spaced levels from 0 to 1 are at most each recall."""
-    nearest = (recall * (len(levels) - 1) + 0.5).astype(np.int64)
-    return nearest + (levels[nearest] <= recall)
+    nearest: Ints = (recall * (len(levels) - 1) + 0.5).astype(np.int64)
+    nearest += levels[nearest] <= recall
+    return nearest
 
 
 def _positives(ranking: Ranking, ranges: int, weights: Weights | None = None) -> Ints:

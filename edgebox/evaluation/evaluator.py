@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from edgebox.datasets.boxes import BOX_FORMATS, to_stored
-from edgebox.datasets.dataset import Dataset, id_order
+from edgebox.datasets.dataset import Dataset, id_order, is_integer
 from edgebox.datasets.sources import some
 from edgebox.errors import EdgeboxError, EdgeboxWarning
 from edgebox.evaluation import evaluator_file, image_boxes
@@ -95,7 +95,7 @@ class Evaluator:
             truth, m = image_boxes.boxes("truth_boxes", truth_boxes, self.box_format)
             image = ImageBoxes(
                 found,
-                image_boxes.numbers("scores", scores, n),
+                image_boxes.scores("scores", scores, n),
                 image_boxes.classes("classes", classes, n),
                 truth,
                 image_boxes.classes("truth_classes", truth_classes, m),
@@ -126,11 +126,7 @@ class Evaluator:
     def result(self) -> Score:
         """The score of the images so far. More may be added afterwards."""
         truth, detections = self.datasets()
-        labelled = np.bincount(truth.classes, minlength=len(truth.class_ids)).tolist()
-        pairs = zip(truth.class_ids, labelled, strict=True)
-        if strays := [id_ for id_, count in pairs if not count and id_ not in self._names]:
-            message = f"class {some(strays, 20)} is only in the detections, and stays out of the mean"
-            warnings.warn(message, EdgeboxWarning, stacklevel=2)
+        self._check_classes(truth, detections)
         return Matches(truth, detections, self.protocol).score()
 
     def datasets(self) -> tuple[Dataset, Dataset]:
@@ -196,6 +192,19 @@ class Evaluator:
         except EdgeboxError as error:
             raise EdgeboxError(f"{path} is damaged: {error}") from None
         return evaluator
+
+    def _check_classes(self, truth: Dataset, detections: Dataset) -> None:
+        ids = np.array(truth.class_ids, object)
+        labelled, found = (np.bincount(side.classes, minlength=len(ids)) > 0 for side in (truth, detections))
+        ours, theirs = ids[labelled].tolist(), ids[found].tolist()
+        if ours and theirs and set(map(is_integer, ours)).isdisjoint(map(is_integer, theirs)):
+            raise EdgeboxError(
+                "one side numbers its classes and the other names them: "
+                f"the truth has {some(ours)}, and the detections have {some(theirs)}"
+            )
+        if strays := [id_ for id_ in ids[found & ~labelled] if id_ not in self._names]:
+            message = f"class {some(strays, 20)} is only in the detections, and stays out of the mean"
+            warnings.warn(message, EdgeboxWarning, stacklevel=3)
 
     def _columns(self) -> tuple[tuple[str, ...], NDArray[np.int64], dict[str, NDArray[Any]]]:
         images = self._images.copy()  # Another thread may be adding.

@@ -36,8 +36,15 @@ def write(
         np.savez(file, **arrays)
 
 
+def _split(name: str, column: NDArray[Any], ends: NDArray[np.int64]) -> list[NDArray[Any]]:
+    images = np.split(column, ends)[:-1]
+    if not len(column) == sum(map(len, images)) == ends.max(initial=0):
+        raise ValueError(f"its counts do not fit its {len(column):,} rows of {name}")
+    return images
+
+
 def read(path: StrPath, names: Sequence[str]) -> tuple[Index, Iterator[dict[str, NDArray[Any]]]]:
-    """The index, and each image's share of the named columns."""
+    """The index, and each image's share of the named columns, whose values `Evaluator.add` checks."""
     from edgebox.verify.reference import read_arrays
 
     arrays = read_arrays(path)
@@ -47,8 +54,7 @@ def read(path: StrPath, names: Sequence[str]) -> tuple[Index, Iterator[dict[str,
         if version <= VERSION:
             index = msgspec.json.decode(text, type=Index)
             ends = np.cumsum(arrays["counts"].reshape(2, len(index.image_ids)), axis=1)
-            # Checked in full by `Evaluator.add`.
-            columns = [np.split(arrays[name], ends[int(name.startswith("truth_"))])[:-1] for name in names]
+            columns = [_split(name, arrays[name], ends[int(name.startswith("truth_"))]) for name in names]
             return index, (dict(zip(names, image, strict=True)) for image in zip(*columns, strict=True))
     except KeyError as error:
         raise EdgeboxError(f"{path} is not a saved Evaluator: it lacks {error}") from None

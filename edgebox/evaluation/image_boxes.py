@@ -4,7 +4,6 @@ This runs once an image, where a NumPy call costs more than its arithmetic. So i
 keeps copies as bytes, which are several times quicker than small arrays to make and to join.
 """
 
-import math
 import operator
 from collections.abc import Iterable
 from typing import Any, NamedTuple
@@ -14,7 +13,8 @@ from numpy.typing import ArrayLike, NDArray
 
 from edgebox.errors import EdgeboxError
 
-# boxes · matrix gives widths and heights, and NaN if any coordinate is not finite.
+_HUGE = 1e60  # A sum of squares is below this when every number is finite, in float32 too.
+# boxes · matrix gives widths and heights.
 _SIZES = np.array([[0, 0], [0, 0], [1, 0], [0, 1]], np.float64)
 _TO_SIZES = {"xywh": _SIZES, "cxcywh": _SIZES, "xyxy": _SIZES - np.roll(_SIZES, 2, axis=0)}
 _REAL, _WHOLE, _FLAG = np.dtype(np.float64), np.dtype(np.int64), np.dtype(bool)
@@ -53,11 +53,14 @@ def boxes(name: str, value: ArrayLike, box_format: str) -> tuple[bytes, int]:
         return b"", 0
     if array.shape[1:] != (4,):
         raise EdgeboxError(f"{name} has shape {array.shape}; expected (N, 4)")
+    if not np.vdot(array, array) < _HUGE:
+        row = np.abs(array).argmax() // 4
+        raise EdgeboxError(f"{name}[{row}] is {array[row].tolist()}; expected finite coordinates")
     sizes = array.dot(_TO_SIZES[box_format])
-    if not sizes.item(worst := sizes.argmin()) >= 0:  # argmin finds a NaN first.
+    if sizes.item(least := sizes.argmin()) < 0:
         raise EdgeboxError(
-            f"{name}[{worst // 2}] is {array[worst // 2].tolist()}; expected finite numbers, and no "
-            f"negative width or height in the box format {box_format}"
+            f"{name}[{least // 2}] is {array[least // 2].tolist()}, which has a negative width or height "
+            f"in the box format {box_format}"
         )
     return array.tobytes(), len(array)
 
@@ -72,16 +75,21 @@ def _column(name: str, value: ArrayLike, count: int, dtype: np.dtype[Any] | None
     return array
 
 
-def numbers(name: str, value: ArrayLike, count: int) -> bytes:
+def scores(name: str, value: ArrayLike, count: int) -> bytes:
     array = _column(name, value, count, _REAL)
-    if not math.isfinite(array.dot(array)):
+    if not np.vdot(array, array) < _HUGE:
         worst = int(np.abs(array).argmax())
         raise EdgeboxError(f"{name}[{worst}] is {array[worst]}; expected a finite number")
     return array.tobytes()
 
 
 def areas(name: str, value: ArrayLike | None, count: int) -> bytes:
-    return _NO_AREA * count if value is None else numbers(name, value, count)
+    if value is None:
+        return _NO_AREA * count
+    array = _column(name, value, count, _REAL)
+    if count and not array.item(worst := array.argmin()) >= 0:
+        raise EdgeboxError(f"{name}[{worst}] is {array[worst]}; expected a number from 0 up")
+    return array.tobytes()
 
 
 def flags(name: str, value: ArrayLike | None, count: int) -> bytes:

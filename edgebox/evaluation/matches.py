@@ -44,6 +44,8 @@ class Matches:
             raise EdgeboxError("truth and detections differ in their images or classes; align them first")
         if detections.scores is None:
             raise EdgeboxError(f"the detections in {detections.source} have no scores")
+        _check(truth, "truth")
+        _check(detections, "detections")
         self.truth, self.detections, self.protocol = truth, detections, protocol
         self._rankings = _in_parallel(lambda part: rank(*part, protocol), _parts(truth, detections))
 
@@ -83,6 +85,24 @@ class Matches:
             counted[ranking.truth_rows] = ranking.truth_counted[0]
         found[truth[hit]] = True
         return Outcomes(truth=truth, hit=hit, false=false, counted=counted, found=found)
+
+
+def _check(dataset: Dataset, side: str) -> None:
+    """Readers never fail this; a dataset built from arrays can."""
+    count = len(dataset.boxes)
+    for name in ("boxes", "images", "classes", "scores", "areas", "crowd", "difficult"):
+        column, shape = getattr(dataset, name), (count, 4) if name == "boxes" else (count,)
+        if column is not None and column.shape != shape:
+            raise EdgeboxError(f"{side}.{name} has shape {column.shape}; expected {shape}")
+        if column is not None and column.dtype.kind == "f" and not np.isfinite(column).all():
+            raise EdgeboxError(f"{side}.{name} holds NaN or infinity; expected finite numbers")
+    for name, table in (("images", dataset.image_ids), ("classes", dataset.class_ids)):
+        column = getattr(dataset, name)
+        if count and not (column.dtype.kind == "i" and 0 <= column.min() <= column.max() < len(table)):
+            raise EdgeboxError(
+                f"{side}.{name} is {column.dtype} from {column.min()} to {column.max()}; "
+                f"expected signed integers from 0 to {len(table) - 1}, as indices into its table of ids"
+            )
 
 
 def _in_parallel(function: Callable[[_In], _Out], parts: Sequence[_In]) -> list[_Out]:

@@ -46,7 +46,7 @@ class Ranking:
 def rank(truth: Side, detections: Side, classes: int, protocol: Protocol) -> Ranking:
     images = max(len(truth.dataset.image_ids), 1)
     assert detections.dataset.scores is not None
-    scores = detections.dataset.scores[detections.rows]
+    scores = detections.dataset.scores[detections.rows].astype(np.float64, copy=False)
     order = sorting.by_confidence(detections.groups // images, scores)
     places = _places(detections.groups[order])
     if protocol.max_detections and places.max(initial=0) >= protocol.max_detections:
@@ -93,7 +93,7 @@ def _exempt(truth: Side, protocol: Protocol) -> NDArray[np.bool_]:
     exempt = np.zeros(len(truth.rows), bool)
     for flags in (truth.dataset.crowd, None if protocol.name == "coco" else truth.dataset.difficult):
         if flags is not None:
-            exempt |= flags[truth.rows]
+            exempt |= flags[truth.rows] != 0
     return exempt
 
 
@@ -102,7 +102,7 @@ class _Boxes:
 
     def __init__(self, side: Side, protocol: Protocol) -> None:
         corners = protocol.name != "coco"
-        self.array = side.dataset.boxes.take(side.rows, axis=0)
+        self.array = side.dataset.boxes.take(side.rows, axis=0).astype(np.float64, copy=False)
         x, y, width, height = self.array.T
         if (side.dataset.box_format == "xyxy") != corners:
             convert = np.add if corners else np.subtract
