@@ -14,7 +14,10 @@ _SLOW_S = 5.0  # A call this long is timed once, while it is checked.
 
 @dataclass(frozen=True, kw_only=True)
 class Row:
-    """One job at one size. `contenders` holds EDGEBOX and every peer; each call returns its result."""
+    """One job at one size. `contenders` holds EDGEBOX and every peer; each call returns its result.
+
+    Contenders named "peer/way" are ways to call one peer, and only the fastest of them counts.
+    """
 
     job: str
     size: str
@@ -22,6 +25,7 @@ class Row:
     check: Callable[[Any, Any], None]  # Raises unless a peer's result, then edgebox's, agree.
     # Label -> the peers whose fastest sets the bar, and the ratio to reach.
     targets: Mapping[str, tuple[tuple[str, ...], float]] = field(default_factory=dict)
+    limit_s: float | None = None  # For a job with a time to meet and no peer.
     rounds: int = 9
 
 
@@ -41,10 +45,10 @@ def _burst(call: Callable[[], Any]) -> float:
 
 def measure(row: Row) -> dict[str, float]:
     """Each contender's median seconds per call."""
-    ours = row.contenders[EDGEBOX]()
+    first, ours = _timed(row.contenders[EDGEBOX])
     samples: dict[str, list[float]] = {}
     for name, call in row.contenders.items():
-        seconds, result = _timed(call)
+        seconds, result = (first, ours) if name == EDGEBOX else _timed(call)
         row.check(result, ours)
         samples[name] = [seconds] if seconds > _SLOW_S else []
     quick = [name for name, taken in samples.items() if not taken]

@@ -1,4 +1,4 @@
-"""The overlap, mask and loss functions. They hold no maths: each checks its input and runs a shipped model."""
+"""The overlap, mask and loss functions. Each only checks its input and runs a shipped model."""
 
 from edgebox.ops.loss import yolo_loss
 from edgebox.ops.masks import yolo_masks

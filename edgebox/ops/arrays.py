@@ -13,7 +13,7 @@ _FLOAT32 = np.dtype(np.float32)
 
 
 def as_numbers(argument: str, value: Any) -> NDArray[Any]:
-    """`value` as an array of real numbers, in the type it came in, so that tiles convert it piece by piece."""
+    """`value` as an array of real numbers, in the type it came in: tiles convert it piece by piece."""
     try:
         array = np.asarray(value)
     except (ValueError, TypeError, RuntimeError) as error:

@@ -44,7 +44,7 @@ def _prepare(
         "boxes_per_cell": np.zeros(boxes_per_cell, np.float32),
         "weights": np.array(check_weights(coord_weight, noobject_weight), np.float32),
     }
-    # With these fixed, the shape arithmetic folds away. N and M stay free: they change with every batch.
+    # Fixing these folds the shape arithmetic away. N and M change with every batch, so they stay free.
     rows, columns, channels = cells
     session = session_for(
         model, provider, rows=rows, columns=columns, channels=channels, B=int(boxes_per_cell)
@@ -79,7 +79,12 @@ def _run(
     labels: NDArray[Any],
     counts: NDArray[np.int64],
 ) -> list[NDArray[Any]]:
-    feeds = {"predictions": float32(predictions), "labels": float32(labels), "counts": counts, **settings}
+    feeds: dict[str, NDArray[Any]] = {
+        "predictions": float32(predictions),
+        "labels": float32(labels),
+        "counts": counts,
+        **settings,
+    }
     return session.run_unchecked(feeds)
 
 
@@ -89,7 +94,7 @@ def _terms(
     predictions: NDArray[Any],
     labels: NDArray[Any],
     counts: NDArray[np.int64],
-) -> list[np.float32]:
+) -> list[Any]:
     images, rows, columns, channels = predictions.shape
     work = rows * columns * (channels + labels.shape[1])
     if images * work <= _WORTH_SHARING or session.provider != "cpu":

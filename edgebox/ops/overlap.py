@@ -98,7 +98,8 @@ def _overlap(measure: Measure, a: Any, b: Any, box_format: BoxFormat, pairwise: 
         return _matrix(session, a, b) if len(a) * len(b) <= _MATRIX_TILE else _pairwise(session, a, b, ())
     if a.ndim < 2 or b.ndim < 2:
         raise EdgeboxError(
-            f"a has shape {list(a.shape)} and b {list(b.shape)}; pairwise=True expects [..., N, 4] and [..., M, 4]"
+            f"a has shape {list(a.shape)} and b {list(b.shape)}; "
+            "pairwise=True expects [..., N, 4] and [..., M, 4]"
         )
     batch = _broadcast_shape(a, b, 2)
     if a.shape[-2] * b.shape[-2] < _SMALL_MATRIX:

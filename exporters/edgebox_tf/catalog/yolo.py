@@ -137,7 +137,8 @@ def _loss_entry(convention: Convention, class_mask: ClassMask, box_loss: BoxLoss
     return Entry(
         name=loss_model(convention, class_mask, box_loss),
         description=f"The YOLO loss: {convention} convention, {class_mask} class mask, {box_loss} box loss. "
-        "image_size is (height, width) and weights (coord, noobject); only the length of boxes_per_cell is read.",
+        "image_size is (height, width) and weights (coord, noobject); only the length of "
+        "boxes_per_cell is read.",
         function=function,
         inputs={
             "predictions": ("float32", ("N", "rows", "columns", "channels")),

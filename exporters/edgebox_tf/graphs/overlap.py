@@ -16,9 +16,11 @@ from edgebox_tf.graphs.boxes import Span, as_boxes, non_negative, planes, spans
 _TINY = float(np.finfo(np.float32).tiny)
 _LOG_FLOOR = 1e-7
 
+_Formula = Callable[[Span, Span], tf.Tensor]
+
 
 def _share(part: tf.Tensor, whole: tf.Tensor) -> tf.Tensor:
-    """part / whole, for a `whole` of the same shape that holds _TINY; no gradient where that is all it holds."""
+    """part / whole, of one shape. `whole` includes _TINY; where that is all of it, there is no gradient."""
 
     @tf.custom_gradient  # type: ignore[untyped-decorator]
     def divide(part: tf.Tensor, whole: tf.Tensor) -> tuple[tf.Tensor, Callable[..., Any]]:
@@ -80,19 +82,19 @@ def _turn_of_boxes(x: Span, y: Span) -> tf.Tensor:
     return turn * tf.sign(x.size_a + y.size_a) * tf.sign(x.size_b + y.size_b)
 
 
-def _ciou(x: Span, y: Span, turn: Callable[[Span, Span], tf.Tensor] = _turn_of_pairs) -> tf.Tensor:
+def _ciou(x: Span, y: Span, turn: _Formula = _turn_of_pairs) -> tf.Tensor:
     iou, v = _iou(x, y), tf.square(turn(x, y))
     alpha = tf.stop_gradient(v / (1.0 - iou + v + _TINY))
     return iou - _distance_penalty(x, y) - alpha * v
 
 
-FORMULAS: Mapping[Measure, Callable[[Span, Span], tf.Tensor]] = {
+FORMULAS: Mapping[Measure, _Formula] = {
     "iou": _iou,
     "giou": _giou,
     "diou": _diou,
     "ciou": _ciou,
 }
-_MATRIX_FORMULAS = {**FORMULAS, "ciou": partial(_ciou, turn=_turn_of_boxes)}
+_MATRIX_FORMULAS: Mapping[Measure, _Formula] = {**FORMULAS, "ciou": partial(_ciou, turn=_turn_of_boxes)}
 
 
 def overlap(measure: Measure, a: Any, b: Any, *, box_format: BoxFormat, pairwise: bool = False) -> tf.Tensor:

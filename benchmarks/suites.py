@@ -1,0 +1,27 @@
+"""The suites by name. Each is imported only when it runs, since the peers are heavy."""
+
+import importlib
+import sys
+
+from benchmarks import harness
+from benchmarks.results import Result, judge
+
+SUITES = {
+    "aligned": "overlap.aligned_rows",
+    "pairwise": "overlap.pairwise_rows",
+    "yolo": "yolo.rows",
+    "bare": "bare.rows",
+    "map": "map.rows",
+    "eval": "eval.rows",
+    "growth": "growth.rows",
+    "startup": "startup.rows",
+}
+
+
+def run_suite(suite: str, quick: bool) -> list[Result]:
+    module, function = SUITES[suite].split(".")
+    results = []
+    for row in getattr(importlib.import_module(f"benchmarks.{module}"), function)(quick):
+        print(f"{row.job}, {row.size}", file=sys.stderr)
+        results.append(judge(row, harness.measure(row)))
+    return results
