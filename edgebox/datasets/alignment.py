@@ -119,6 +119,11 @@ def match_names(names: Sequence[str], truth: Dataset) -> NDArray[np.int32]:
     return found
 
 
+def _by_place(truth: Dataset, detections: Dataset) -> bool:
+    """YOLO counts classes from 0, while COCO's ids are arbitrary."""
+    return detections.format == "yolo" and truth.format == "coco"
+
+
 def match_classes(truth: Dataset, detections: Dataset) -> NDArray[np.int32]:
     """Each class of the detections as an index into the truth's, or -1."""
     ids = detections.class_ids
@@ -130,8 +135,8 @@ def match_classes(truth: Dataset, detections: Dataset) -> NDArray[np.int32]:
         return match_names(ids, truth)
     if detections.format in ("text", "voc") and set(ids) <= set(truth.class_names or ()):
         return match_names(ids, truth)  # Names that happen to be digits.
-    if detections.format == "yolo" and truth.format == "coco":
-        order = id_order(truth.class_ids)  # YOLO counts classes from 0; COCO's ids are arbitrary.
+    if _by_place(truth, detections):
+        order = id_order(truth.class_ids)
         return np.array([order[k] if k < len(order) else _UNKNOWN for k in map(int, ids)], np.int32)
     return _positions(ids, truth.class_ids)
 
@@ -153,7 +158,7 @@ def _judge_classes(
             f"the truth and the detections share hardly any classes ({count - len(strays)}): "
             f"{truth.source} has {some(theirs)}, and "
             f"{detections.source} has {some(labels[index] for index in np.flatnonzero(used))}"
-            f"{_class_advice(truth, detections)}"
+            f"{_class_advice(truth, detections, used)}"
         )
     boxes = int((class_map[detections.classes] < 0).sum())
     warnings.warn(
@@ -164,11 +169,11 @@ def _judge_classes(
     )
 
 
-def _class_advice(truth: Dataset, detections: Dataset) -> str:
-    ids = detections.class_ids
+def _class_advice(truth: Dataset, detections: Dataset, used: NDArray[np.bool_]) -> str:
+    ids = [detections.class_ids[index] for index in np.flatnonzero(used)]
     if detections.class_names is None and all(map(is_integer, ids)):
         numbers = [int(id_) for id_ in ids]
-        table = range(len(truth.class_ids)) if detections.format == "yolo" else truth.class_ids
+        table = range(len(truth.class_ids)) if _by_place(truth, detections) else truth.class_ids
         for shift in (1, -1):
             if {str(number + shift) for number in numbers} <= set(map(str, table)):
                 return f"; the class ids look off by one: {'add' if shift > 0 else 'subtract'} 1"

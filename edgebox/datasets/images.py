@@ -122,14 +122,14 @@ def read_image(path: StrPath) -> NDArray[np.uint8]:
 
     path = Path(path)
     content = read_bytes(path, limits.IMAGE_BYTES)
-    orientation = _header(path, content).orientation
+    height, width, orientation = _header(path, content)
     try:
         pixels = cv2.imdecode(
             np.frombuffer(content, np.uint8), cv2.IMREAD_COLOR | cv2.IMREAD_IGNORE_ORIENTATION
         )
     except cv2.error as error:
         raise EdgeboxError(f"cannot decode the image {path}: {error.err}") from error
-    if pixels is None:
+    if pixels is None or pixels.shape[:2] != (height, width):
         raise EdgeboxError(f"the image {path} is truncated or corrupt")
     if orientation in _TURNS:
         swap, rows, columns = _TURNS[orientation]

@@ -47,7 +47,7 @@ def name_classes(dataset: Dataset, names: Sequence[str], origin: str) -> Dataset
     if unnamed:
         raise EdgeboxError(
             f"{dataset.source} uses class {some(unnamed)}, but {origin} covers only classes 0 to "
-            f"{len(names) - 1}{_numbering_hint(numbers, len(names))}"
+            f"{len(names) - 1}{numbering_hint(max(numbers), len(names))}"
         )
     return replace(
         dataset,
@@ -57,9 +57,10 @@ def name_classes(dataset: Dataset, names: Sequence[str], origin: str) -> Dataset
     )
 
 
-def _numbering_hint(numbers: list[int], count: int) -> str:
-    if min(numbers) >= 1 and max(numbers) == count:
-        return "; the class ids look off by one: they count from 1, and the names from 0"
-    if count == 80 and max(numbers) <= 90:
-        return "; the class ids look like COCO's 91 category ids, against a list of its 80 classes"
+def numbering_hint(highest: int, count: int) -> str:
+    """For a message: the likely reason why a class number is past the last of `count` classes."""
+    if highest == count:
+        return "; the class ids look off by one, as if they counted from 1"
+    if count == 80 and 80 < highest <= 91:
+        return "; the class ids look like COCO's 91 ids, against a list of its 80 classes"
     return ""

@@ -67,8 +67,8 @@ def _numbers(fields: list[str], scored: bool, box_format: str) -> list[float]:
 
 def _refuse_pixels(rows: Rows) -> None:
     boxes = rows.numbers[:, :4]
-    # A detector's box may be anywhere near the image, but a labelled one starts inside it.
-    largest = [LARGEST_FRACTION] * 4 if rows.side.scored else [1.01, 1.01, 1.5, 1.5]
+    # A detector's box may be anywhere near the image and of any size, but a labelled one starts inside it.
+    largest = [LARGEST_FRACTION, LARGEST_FRACTION, 100, 100] if rows.side.scored else [1.01, 1.01, 1.5, 1.5]
     outside = (np.abs(boxes) > largest).any(axis=1)
     if outside.any():
         row = int(outside.argmax())

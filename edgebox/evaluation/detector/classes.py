@@ -6,6 +6,7 @@ from numpy.typing import NDArray
 
 from edgebox.datasets import Dataset, id_order, match_names
 from edgebox.datasets.dataset import is_integer
+from edgebox.datasets.names import numbering_hint
 from edgebox.datasets.sources import some
 from edgebox.errors import EdgeboxError
 
@@ -29,7 +30,7 @@ class ClassTable(msgspec.Struct, frozen=True):
             known = "names cover" if self.names else "truth has"
             raise EdgeboxError(
                 f"the model reports class {classes.max()}, but the {known} {len(self.ids)} classes,"
-                f" counted from 0: {_ADVICE}"
+                f" counted from 0{numbering_hint(classes.max(), len(self.ids))}: {_ADVICE}"
             )
 
 
@@ -64,5 +65,8 @@ def map_classes(count: int | None, names: tuple[str, ...] | None, truth: Dataset
                 f" and {truth.source} has {some(truth.class_names or truth.class_ids)}"
             )
     if not counts_agree:
-        raise EdgeboxError(f"the model has {count} classes and {truth.source} has {len(order)}: {_ADVICE}")
+        hint = numbering_hint((count or 0) - 1, len(order))
+        raise EdgeboxError(
+            f"the model has {count} classes and {truth.source} has {len(order)}{hint}: {_ADVICE}"
+        )
     return ClassTable("in id order", tuple(truth.class_ids[index] for index in order))

@@ -52,7 +52,12 @@ def diagnose(matches: Matches, score: Score, *, full: bool = False, errors: bool
 
 
 def diagnose_run(
-    evaluation: "Evaluation", detector: "Detector", *, full: bool = False, errors: bool = False, progress: "Progress | None" = None
+    evaluation: "Evaluation",
+    detector: "Detector",
+    *,
+    full: bool = False,
+    errors: bool = False,
+    progress: "Progress | None" = None,
 ) -> Diagnosis:
     """`diagnose` for the detector that gave `evaluation`, which may be run again on a few of the images."""
     from edgebox.evaluation.diagnosis.model_causes import departures, model_causes

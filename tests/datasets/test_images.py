@@ -1,0 +1,139 @@
+import struct
+import zlib
+from pathlib import Path
+
+import cv2
+import numpy as np
+import pytest
+
+from edgebox import EdgeboxError, datasets
+from tests.datasets.helpers import blank, encode, exif, instances, rows, turned_jpeg, write
+
+PIXELS = np.random.default_rng(0).integers(0, 256, (20, 60, 3), np.uint8)
+ENCODINGS = [
+    (".jpg",),
+    (".jpg", cv2.IMWRITE_JPEG_PROGRESSIVE, 1),
+    (".png",),
+    (".webp",),
+    (".webp", cv2.IMWRITE_WEBP_QUALITY, 80),
+    (".tif",),
+    (".bmp",),
+    (".ppm",),
+]
+
+
+def saved(folder, content):
+    return write(folder, {"写真.jpg": content}) / "写真.jpg"
+
+
+def turned_png(orientation):
+    plain, chunk = encode(PIXELS), b"eXIf" + exif(orientation)
+    return (
+        plain[:33]
+        + struct.pack(">I", len(chunk) - 4)
+        + chunk
+        + struct.pack(">I", zlib.crc32(chunk))
+        + plain[33:]
+    )
+
+
+def turned_webp(orientation):
+    extended = b"VP8X" + struct.pack("<II", 10, 8) + (59).to_bytes(3, "little") + (19).to_bytes(3, "little")
+    body = (
+        b"WEBP"
+        + extended
+        + encode(PIXELS, ".webp")[12:]
+        + b"EXIF"
+        + struct.pack("<I", 26)
+        + exif(orientation)
+    )
+    return b"RIFF" + struct.pack("<I", len(body)) + body
+
+
+@pytest.mark.parametrize("encoding", ENCODINGS)
+def test_every_format_whatever_its_suffix(tmp_path, encoding):
+    path = saved(tmp_path, encode(PIXELS, *encoding))
+    assert datasets.image_size(path) == datasets.read_image(path).shape[:2] == (20, 60)
+
+
+@pytest.mark.parametrize("orientation", range(1, 9))
+def test_exif_rotation_equals_opencvs_own(tmp_path, orientation):
+    for order in "<>":
+        jpeg = turned_jpeg(PIXELS, orientation, order)
+        expected = cv2.imdecode(np.frombuffer(jpeg, np.uint8), cv2.IMREAD_COLOR)
+        assert np.array_equal(datasets.read_image(saved(tmp_path, jpeg)), expected)
+    for content in (jpeg, turned_png(orientation), turned_webp(orientation)):
+        path = saved(tmp_path, content)
+        assert datasets.image_size(path) == datasets.read_image(path).shape[:2] == expected.shape[:2]
+
+
+def test_yolo_boxes_are_in_the_rotated_image(tmp_path):
+    truth = datasets.read_truth(
+        write(tmp_path, {"a.jpg": turned_jpeg(PIXELS, 6), "a.txt": "0 0.5 0.25 0.5 0.1"})
+    )
+    assert (truth.image_sizes.tolist(), rows(truth)) == ([[60, 20]], [("a", "0", [5, 12, 15, 18])])
+
+
+@pytest.mark.parametrize(
+    ("content", "bgr"),
+    [
+        (encode(np.full((8, 8), 90, np.uint8), ".jpg"), (90, 90, 90)),
+        ((Path(__file__).parent / "fixtures/cmyk.jpg").read_bytes(), (0, 0, 255)),
+        (encode(np.full((8, 8, 4), (10, 20, 30, 128), np.uint8)), (10, 20, 30)),
+        (encode(np.full((8, 8), 90 * 257, np.uint16)), (90, 90, 90)),
+    ],
+    ids=["grey", "CMYK", "alpha", "16 bits"],
+)
+def test_every_image_has_three_channels(tmp_path, content, bgr):
+    pixels = datasets.read_image(saved(tmp_path, content))
+    assert (pixels.shape, pixels.dtype) == ((8, 8, 3), np.uint8)
+    assert np.abs(pixels - np.array(bgr)).max() <= 2
+
+
+@pytest.mark.parametrize("encoding", ENCODINGS)
+@pytest.mark.parametrize("share", [0, 0.01, 0.5, 0.95])
+def test_a_truncated_image_is_named(tmp_path, encoding, share):
+    content = encode(PIXELS, *encoding)
+    with pytest.raises(EdgeboxError, match=r"写真\.jpg is truncated or corrupt"):
+        datasets.read_image(saved(tmp_path, content[: int(len(content) * share)]))
+
+
+def test_a_download_that_left_zeros_is_named(tmp_path):
+    with pytest.raises(EdgeboxError, match="truncated"):
+        datasets.read_image(saved(tmp_path, encode(PIXELS, ".jpg")[:-500] + bytes(5000)))
+
+
+@pytest.mark.parametrize("read", [datasets.image_size, datasets.read_image])
+def test_too_many_pixels_are_refused_from_the_header(tmp_path, read):
+    with pytest.raises(EdgeboxError, match="20,000×10,000; the limit"):
+        read(saved(tmp_path, blank()[:16] + struct.pack(">II", 20_000, 10_000) + blank()[24:]))
+
+
+def found(folder, names, present):
+    write(folder, {"t.json": instances(files=names)} | {f"i/{name}": b"" for name in present})
+    files = datasets.find_images(datasets.read_truth(folder / "t.json"), folder / "i")
+    return [file.relative_to(folder / "i").as_posix() for file in files]
+
+
+def test_images_are_found_by_path_then_by_name(tmp_path):
+    present = ["x/a.jpg", "b.JPG", "c.png"]
+    assert found(tmp_path, ["x\\a.jpg", "C:\\photos\\b.jpg", "c.jpg"], present) == present
+
+
+@pytest.mark.parametrize(
+    ("names", "present", "message"),
+    [
+        (["a.jpg", "b.jpg"], ["a.jpg"], "lacks 1 of the 2 images.*'b.jpg'"),
+        (["../a.jpg"], ["b.jpg", "../a.jpg"], "lacks"),
+        (["a.jpg"], ["a.png", "a.bmp"], "could be any of"),
+        (["x/a.jpg", "y/a.jpg"], ["a.jpg"], "would both be read"),
+    ],
+)
+def test_a_missing_or_ambiguous_image_is_refused(tmp_path, names, present, message):
+    with pytest.raises(EdgeboxError, match=message):
+        found(tmp_path, names, present)
+
+
+def test_listing(tmp_path):
+    write(tmp_path, dict.fromkeys(["b.JPEG", "a.png", "._a.png", "a.txt", "sub/c.png"], b""))
+    assert [file.name for file in datasets.list_images(tmp_path)] == ["a.png", "b.JPEG"]
