@@ -58,10 +58,12 @@ def _from_csv(text: str) -> dict[str, Any]:
     delimiter = max(",;\t", key=text.partition("\n")[0].count)
     header, *lines = list(csv.reader(io.StringIO(text), delimiter=delimiter, strict=True)) or [[]]
     columns = [name.strip().lower() for name in header]
+    lines = [line for line in lines if "".join(line).strip()]
+    if any(len(line) < len(columns) for line in lines):
+        raise csv.Error("a row is cut short")
     rows = [
         {column: _csv_cell(column, cell) for column, cell in zip(columns, line, strict=False) if cell.strip()}
         for line in lines
-        if "".join(line).strip()
     ]
     first = rows[0] if rows else {}
     return {**first, "machine": first, "results": rows}

@@ -12,11 +12,13 @@ from numpy.typing import NDArray
 
 Call = Callable[[], object]
 
-ROUNDS = 20
+ROUNDS, _FEWEST_ROUNDS = 60, 20  # Models too slow to fit them all get fewer.
 _WINDOW_S, _WINDOW_RUNS = 0.01, 3
 _STEADY_WINDOWS, _STEADY_SPREAD = 3, 1.05
 _WARMUP_LIMIT_S, _WARMUP_LEAST_WINDOWS = 1.0, 5
 _IDLE_POLL_S, _IDLE_POLLS = 0.004, 50
+_TURN_S = 0.025  # Changing contenders can take this long, so shorter turns would be mostly waiting.
+_REWARM_S = 0.002
 _COLD_RUN_S = 0.05  # A run shorter than this would show the cold caches that another contender leaves.
 
 
@@ -80,11 +82,13 @@ def interleave(
 ) -> list[list[NDArray[np.float64]]]:
     """For each call, its run times in microseconds in each round. Each is timed for about `seconds`."""
     rounds: list[list[NDArray[np.float64]]] = [[] for _ in calls]
-    for _ in range(ROUNDS):
+    shortest_round = max([_TURN_S if len(calls) != 1 else 0, *(warm.seconds_per_run for warm in warmed)])
+    count = min(max(int(seconds / shortest_round), _FEWEST_ROUNDS), ROUNDS)
+    for _ in range(count):
         for call, warm, taken in zip(calls, warmed, rounds, strict=True):
             if len(calls) > 1:
                 wait_until_idle()
                 if warm.seconds_per_run < _COLD_RUN_S:
-                    _burst(call, _WINDOW_S / 2)
-            taken.append(np.array(_burst(call, seconds / ROUNDS)) * 1e6)
+                    _burst(call, _REWARM_S)
+            taken.append(np.array(_burst(call, seconds / count)) * 1e6)
     return rounds

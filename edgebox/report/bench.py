@@ -9,7 +9,7 @@ import msgspec
 
 from edgebox.bench import Benchmark, Measurement
 from edgebox.errors import EdgeboxError
-from edgebox.report.terminal import print_table, printable, say
+from edgebox.report.terminal import print_table, say
 
 Column = Callable[[Measurement], str]
 
@@ -119,10 +119,7 @@ def _as_json(benchmark: Benchmark) -> bytes:
 
 def _cell(value: object) -> object:
     """A spreadsheet runs text that starts like a formula, unless an apostrophe comes first."""
-    if not isinstance(value, str):
-        return value
-    text = printable(value)
-    return f"'{text}" if text.lstrip().startswith(_FORMULA_STARTS) else text
+    return f"'{value}" if isinstance(value, str) and value.lstrip().startswith(_FORMULA_STARTS) else value
 
 
 def _as_csv(benchmark: Benchmark) -> bytes:

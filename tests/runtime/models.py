@@ -1,0 +1,38 @@
+"""Small ONNX models, written as text."""
+
+import numpy as np
+from onnx import helper, parser
+
+from edgebox import shipped
+from edgebox.verify import read_reference, reference_path
+
+ROWS = "(float[N, 4] x) => (float[N, 4] y)"
+X = np.arange(12, dtype=np.float32).reshape(3, 4)
+
+
+def model(body, signature=ROWS, **metadata):
+    proto = parser.parse_model(f'<ir_version: 8, opset_import: ["": 17]> test {signature} {{ {body} }}')
+    helper.set_model_props(proto, {f"edgebox.{key}": value for key, value in metadata.items()})
+    return proto.SerializeToString()
+
+
+def saved(path, body, signature=ROWS, **metadata):
+    path.write_bytes(model(body, signature, **metadata))
+    return path
+
+
+def scaling(factor):
+    return model(f"k = Constant<value = float {{{factor}}}>() y = Mul(x, k)", "(float[N] x) => (float[N] y)")
+
+
+ADD_ONE = model("one = Constant<value = float {1}>() y = Add(x, one)")
+SUM = model("y = Add(a, b)", "(float[N, 4] a, float[N, 4] b) => (float[N, 4] y)")
+
+
+def reference(name):
+    return read_reference(reference_path(shipped.path(name)))
+
+
+def gpu_models():
+    """The shipped models that are meant for a GPU: all but the float64 matchers."""
+    return [name for name in shipped.names() if not name.startswith("match_")]

@@ -1,0 +1,65 @@
+"""Building engines with no GPU. These need the `tensorrt-build` extra."""
+
+import sys
+from importlib.util import find_spec
+
+import pytest
+
+from edgebox import EdgeboxError
+from edgebox.errors import CheckFailed
+from edgebox.runtime import NotApplicable
+from edgebox.runtime.engine_gate import build_engine
+from tests.runtime.models import gpu_models, reference, saved
+
+builds = pytest.mark.skipif(not find_spec("tensorrt_rtx"), reason="needs the tensorrt-build extra")
+
+
+def test_without_the_extra_it_says_what_to_install(monkeypatch):
+    monkeypatch.setitem(sys.modules, "tensorrt_rtx", None)
+    with pytest.raises(EdgeboxError, match=r"\[tensorrt-build\]"):
+        build_engine("iou")
+
+
+@builds
+@pytest.mark.parametrize("name", gpu_models())
+def test_every_float32_model_builds(name):
+    assert build_engine(name, sample=reference(name).cases["ordinary"].inputs).engine_bytes > 0
+
+
+@builds
+def test_the_matchers_are_not_applicable():
+    with pytest.raises(NotApplicable):
+        build_engine("match_coco")
+
+
+@builds
+@pytest.mark.parametrize(
+    ("body", "signature", "message"),
+    [
+        ("y = Neg(x)", "(double[N] x) => (double[N] y)", "silently narrow"),
+        ("y = Unique(x)", "(float[N] x) => (float[M] y)", "cannot parse .*Unique"),
+        (
+            "k = Constant<value = int64[1] {3841}>() y, i = TopK(x, k)",
+            "(float[8400] x) => (float[3841] y)",
+            "cannot (parse|build) .*3840",
+        ),
+    ],
+)
+def test_a_refusal_is_a_failed_check_with_its_reason(tmp_path, capfd, body, signature, message):
+    with pytest.raises(CheckFailed, match=message):
+        build_engine(saved(tmp_path / "m.onnx", body, signature))
+    assert capfd.readouterr() == ("", "")
+
+
+@builds
+def test_ranges_reach_the_builder(tmp_path):
+    path = saved(
+        tmp_path / "m.onnx",
+        "k = Constant<value = int64[1] {100}>() y, i = TopK(x, k)",
+        "(float[N] x) => (float[100] y)",
+    )
+    assert build_engine(path, ranges={"N": (100, 200, 300)}).engine_bytes > 0
+    with pytest.raises(CheckFailed):
+        build_engine(path, ranges={"N": (1, 2, 3)})
+    with pytest.raises(EdgeboxError, match="no input has an axis named M"):
+        build_engine(path, ranges={"M": (1, 2, 3)})

@@ -1,0 +1,103 @@
+"""TensorRT's options, which need no GPU to get right."""
+
+import os
+from pathlib import Path
+
+import numpy as np
+import onnx
+import pytest
+
+from edgebox import EdgeboxError
+from edgebox.errors import CheckFailed
+from edgebox.runtime import graph, settings, tensorrt
+from edgebox.runtime.loader import Loader
+from tests.runtime.models import SUM, model, scaling
+
+
+@pytest.fixture(autouse=True)
+def pretend_platform(monkeypatch, tmp_path):
+    monkeypatch.setattr(tensorrt, "_platform", lambda device_id: ["1.32.0", 100300, "GPU"])
+    monkeypatch.setattr(os, "environ", {"XDG_CACHE_HOME": str(tmp_path / "cache")})
+
+
+def options(source, *, ranges=None, fp16=False, tf32=False, shapes=None, **given):
+    source = source if isinstance(source, bytes) else str(source)
+    loader = Loader(
+        source=source,
+        name="m",
+        provider="tensorrt",
+        threads=None,
+        shapes=shapes or {},
+        spinning=True,
+        provider_options=given,
+    )
+    inputs = graph.inputs(graph.read(source).graph)
+    return tensorrt.provider_options(loader, inputs, ranges=ranges or {}, fp16=fp16, tf32=tf32)
+
+
+def cache(source, **settings):
+    return Path(options(source, **settings)["trt_engine_cache_path"])
+
+
+def test_another_constant_under_the_same_names_gets_another_engine(tmp_path):
+    path, folders = tmp_path / "m.onnx", []
+    for factor in (2, 3, 2):
+        path.write_bytes(scaling(factor))
+        folders.append(cache(path, trt_engine_cache_path=str(tmp_path / "one")))
+    assert folders[0] == folders[2] != folders[1]
+    assert set((tmp_path / "one").iterdir()) == set(folders)
+
+
+def test_weights_in_another_file_are_part_of_the_key(tmp_path):
+    proto = onnx.load_model_from_string(model("y = Add(x, w)"))
+    proto.graph.initializer.append(onnx.numpy_helper.from_array(np.ones(4, np.float32), "w"))
+    onnx.save(proto, tmp_path / "m.onnx", save_as_external_data=True, location="w.bin", size_threshold=0)
+    before = cache(tmp_path / "m.onnx")
+    (tmp_path / "w.bin").write_bytes(bytes(16))
+    assert cache(tmp_path / "m.onnx") != before
+
+
+def test_options_versions_and_gpu_are_part_of_the_key(monkeypatch, tmp_path):
+    folders = [
+        cache(SUM, tf32=True),
+        cache(SUM),
+        cache(SUM, fp16=True),
+        cache(SUM, shapes={"N": 8}),
+        cache(SUM, ranges={"N": (1, 8, 64)}),
+        cache(SUM, trt_builder_optimization_level="5"),
+    ]
+    monkeypatch.setattr(tensorrt, "_platform", lambda device_id: ["1.32.0", 100300, "another GPU"])
+    assert len({*folders, cache(SUM)}) == 7
+    assert folders[0].parent == tmp_path / "cache" / "edgebox" / "engines"
+
+
+def test_profiles_come_from_the_axes_and_ranges():
+    pairwise = model(
+        "y = Concat<axis = 0>(a, b)", "(float[N, 4] a, float[M, 4] b, float[2] k) => (float[P, 4] y)"
+    )
+    found = options(pairwise, ranges={"N": (1, 8, 64), "M": (0, 2, 3)})
+    assert [found[f"trt_profile_{bound}_shapes"] for bound in ("min", "opt", "max")] == [
+        "a:1x4,b:0x4",
+        "a:8x4,b:2x4",
+        "a:64x4,b:3x4",
+    ]
+    with pytest.raises(EdgeboxError, match="M has none"):
+        options(pairwise, ranges={"N": (1, 8, 64)})
+
+
+def test_a_size_outside_the_range_is_refused_before_the_engine_sees_it():
+    settings.check_within({"N": (1, 8, 64)}, {"N": 64})
+    with pytest.raises(EdgeboxError, match="N is 65, outside the engine's range of 1 to 64"):
+        settings.check_within({"N": (1, 8, 64)}, {"N": 65})
+
+
+def test_reduced_precision_is_off_unless_asked_for():
+    assert options(SUM)["trt_fp16_enable"] == "False"
+    assert os.environ["NVIDIA_TF32_OVERRIDE"] == "0"
+    with pytest.raises(EdgeboxError, match="TF32 is off for this process"):
+        options(SUM, tf32=True)
+
+
+def test_float64_is_refused_even_in_mid_graph():
+    with pytest.raises(CheckFailed, match=r"float64 \(wide\)"):
+        options(model("wide = Cast<to = 11>(x) y = Cast<to = 1>(wide)"))
