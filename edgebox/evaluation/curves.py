@@ -42,7 +42,8 @@ def _positives(ranking: Ranking, ranges: int, weights: Weights | None = None) ->
     counted = ranking.truth_counted[:ranges]
     sums = _running(counted * weights.truths if weights else counted)
     starts = np.searchsorted(ranking.truth_classes, np.arange(len(ranking.class_starts)))
-    return np.diff(sums[np.arange(ranges)[:, None] * counted.shape[1] + starts])
+    counts: Ints = np.diff(sums[np.arange(ranges)[:, None] * counted.shape[1] + starts])
+    return counts
 
 
 class Curves:

@@ -146,6 +146,7 @@ class Evaluator:
                 class_ids=class_ids,
                 class_names=names,
                 box_format=box_format,
+                written_as=self.box_format,
                 boxes=boxes,
                 images=np.repeat(np.arange(len(counts), dtype=np.int32), counts),
                 **more,

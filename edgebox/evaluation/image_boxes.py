@@ -107,10 +107,11 @@ def classes(name: str, value: ArrayLike, count: int) -> bytes | NDArray[np.str_]
         return array.tobytes()
     if array.dtype.kind not in "iuf":
         return np.array([id_text(f"{name}[{row}]", id_) for row, id_ in enumerate(array.tolist())], str)
-    # Detectors give classes as floats, in one tensor with the boxes.
-    if array.dtype.kind == "f" and not (whole := (array == np.floor(array)) & np.isfinite(array)).all():
-        row = int(whole.argmin())
-        raise EdgeboxError(f"{name}[{row}] is {array[row]}; expected an integer or a string")
+    if array.dtype.kind == "f":  # As detectors give them, in one tensor with the boxes.
+        whole = (array == np.floor(array)) & (np.abs(array, dtype=_REAL) < 2**53)
+        if not whole.all():
+            row = int(whole.argmin())
+            raise EdgeboxError(f"{name}[{row}] is {array[row]}; expected an integer or a string")
     return array.astype(_WHOLE).tobytes()
 
 

@@ -44,6 +44,8 @@ class Score:
     detections: int
     truth_format: str
     detections_format: str
+    truth_box_format: str  # As the source was read: xyxy, xywh or cxcywh.
+    detections_box_format: str
 
     @property
     def headline(self) -> float | None:

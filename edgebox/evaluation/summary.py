@@ -87,4 +87,6 @@ def summarise(parts: list[Figures], truth: Dataset, detections: Dataset, protoco
         detections=len(detections.boxes),
         truth_format=truth.format,
         detections_format=detections.format,
+        truth_box_format=truth.written_as or truth.box_format,
+        detections_box_format=detections.written_as or detections.box_format,
     )

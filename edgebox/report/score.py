@@ -21,6 +21,7 @@ def score_json(score: Score) -> dict[str, Any]:
         "scored_on": "cpu",
         "counts": {"images": score.images, "truths": score.truths, "detections": score.detections},
         "formats": {"truth": score.truth_format, "detections": score.detections_format},
+        "box_formats": {"truth": score.truth_box_format, "detections": score.detections_box_format},
         "classes": [{key: getattr(entry, key) for key in _CLASS_KEYS} for entry in score.classes],
     }
 
@@ -28,12 +29,13 @@ def score_json(score: Score) -> dict[str, Any]:
 def print_score(score: Score) -> None:
     """Print each class that has truth, then the summary, which so stays on the screen."""
     _print_classes(score)
-    say(
-        f"{score.images:,} images, {score.truths:,} truth boxes ({score.truth_format}), "
-        f"{score.detections:,} detections ({score.detections_format})"
-    )
+    truth = f"{score.truths:,} truth boxes ({score.truth_format}, {score.truth_box_format})"
+    found = f"{score.detections:,} detections ({score.detections_format}, {score.detections_box_format})"
+    say(f"{score.images:,} images, {truth}, {found}")
     say(f"Scored on the CPU: {score.protocol}\n")
-    print_table(list(score.metrics), [[figure(value) for value in score.metrics.values()]], text_columns=0)
+    for kind in ("AP", "AR"):  # Two tables, to fit in 80 columns.
+        if metrics := {name: figure(value) for name, value in score.metrics.items() if kind in name}:
+            print_table(list(metrics), [list(metrics.values())], text_columns=0)
 
 
 def _print_classes(score: Score) -> None:
@@ -49,6 +51,6 @@ def _print_classes(score: Score) -> None:
         title = (
             f"Precision and recall at IoU {score.protocol.thresholds[0]:g} and the score with the best F1\n"
         )
-        print_table(["class", "truth", "found", *columns], rows, title=title)
+        print_table(["class", "truth", "dets", *columns], rows, title=title)
     if absent := len(score.classes) - len(rows):
         say(f"Classes with no truth to find, left out of the mean: {absent:,}")

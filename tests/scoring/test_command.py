@@ -74,7 +74,8 @@ def test_the_table_keeps_names_as_text(cli, tmp_path):
     done = run(cli, files(tmp_path, [(A, 0.9, 1)], names={1: "[red]\x1b[2J<b>"}), "--protocol", "VOC")
     row = next(line for line in done.stdout.splitlines() if line.startswith(r"[red]\x1b[2J<b>"))
     assert row.split()[1:] == ["2", "1", "0.5000", "1.0000", "0.5000", "0.6667", "0.9000"]
-    assert "voc at IoU 0.5" in done.stdout
+    assert "voc at IoU 0.5" in done.stdout and "2 truth boxes (coco, xywh)" in done.stdout
+    assert done.stdout.split()[-1] == "0.5000"
 
 
 @pytest.mark.parametrize(

@@ -37,7 +37,7 @@ def test_boxes_of_negative_size_match_nothing(sides, protocol):
         ("scores", lambda column: None, "no scores"),
         ("boxes", lambda column: column + np.inf, "detections.boxes holds NaN or infinity"),
         ("classes", lambda column: column + 1, "from 1 to 3; expected signed integers from 0 to 2"),
-        ("images", lambda column: column - 1, "detections.images is int32 from -1"),
+        ("images", lambda column: column * 0 - 1, "detections.images is int32 from -1"),
         ("class_ids", lambda ids: ids[::-1], "align them first"),
     ],
 )
