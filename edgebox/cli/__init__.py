@@ -40,14 +40,23 @@ def _fail(message: object, status: int) -> NoReturn:
     sys.exit(status)
 
 
+def _run() -> None:
+    try:
+        build_app()(prog_name="edgebox")
+    except SystemExit as ending:
+        # Typer ends with status 1 on a closed pipe, which here would say that a check failed.
+        if isinstance(ending.__context__, BrokenPipeError):
+            raise ending.__context__ from None
+        raise
+    finally:
+        sys.stdout.flush()
+
+
 def main() -> None:
     """Run a command. Exit 0 when fine, 1 when a check failed, 2 on bad input or a missing provider."""
     warnings.showwarning = lambda message, *_, **__: _tell(f"warning: {message}")
     try:
-        try:
-            build_app()(prog_name="edgebox")
-        finally:
-            sys.stdout.flush()
+        _run()
     except CheckFailed as error:
         _fail(error, 1)
     except EdgeboxError as error:

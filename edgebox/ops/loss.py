@@ -44,7 +44,7 @@ def _prepare(
         "boxes_per_cell": np.zeros(boxes_per_cell, np.float32),
         "weights": np.array(check_weights(coord_weight, noobject_weight), np.float32),
     }
-    # Fixing these folds the shape arithmetic away. N and M change with every batch, so they stay free.
+    # Fixing these folds the shape arithmetic away. N and M change with each batch, so they stay free.
     rows, columns, channels = cells
     session = session_for(
         model, provider, rows=rows, columns=columns, channels=channels, B=int(boxes_per_cell)

@@ -1,0 +1,58 @@
+# Each target sets up what it needs in a virtual environment beside this file.
+PYTHON ?= python3
+OLD_PYTHON ?= python3.10
+BIN := .venv/bin
+READY := .venv/ready
+
+.PHONY: run test test-slow test-oldest test-gpu lint models bench clean
+
+run: $(READY)
+	$(BIN)/edgebox export --out out/models
+	$(BIN)/edgebox verify out/models/*.onnx
+	$(BIN)/edgebox bench
+	$(BIN)/python examples/shapes.py out/shapes
+	$(BIN)/edgebox eval examples/shapes.onnx --head yolov1 --truth out/shapes/data.yaml
+
+test: $(READY)
+	$(BIN)/pytest -n auto --maxprocesses 4 -m "not slow and not gpu"
+
+# Installs from a wheel and from git, CUDA placement, TensorRT builds, a short training run, a browser.
+test-slow: $(READY)
+	$(BIN)/pytest -m slow
+
+# The device side as a lagging device has it: Python 3.10, ONNX Runtime 1.20 and no TensorFlow.
+test-oldest:
+	$(call create,$(OLD_PYTHON),.venv-oldest)
+	.venv-oldest/bin/pip install -q -e . --group test "onnxruntime==1.20.*"
+	.venv-oldest/bin/pytest -n auto --maxprocesses 4 -m "not slow and not gpu"
+
+lint: $(READY)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+models: $(READY)
+	$(BIN)/edgebox export --out models
+
+bench: .venv-bench/ready
+	.venv-bench/bin/python -m benchmarks $(SUITES)
+
+clean:
+	rm -rf .venv .venv-* out
+
+# pip reads dependency groups from 25.1.
+create = $(1) -m venv $(2) && $(2)/bin/pip install -q "pip>=25.1"
+check-python = @$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "TensorFlow needs Python 3.11 or later: try make PYTHON=python3.11")'
+
+$(READY): pyproject.toml constraints.txt
+	$(check-python)
+	$(call create,$(PYTHON),.venv)
+	$(BIN)/pip install -q -c constraints.txt -e ".[export]" --group test --group lint
+	touch $@
+
+.venv-bench/ready: pyproject.toml constraints.txt
+	$(check-python)
+	$(call create,$(PYTHON),.venv-bench)
+	.venv-bench/bin/pip install -q -c constraints.txt -e ".[export]" --group bench
+	touch $@
