@@ -1,5 +1,6 @@
 """`edgebox export`: the only command that needs TensorFlow."""
 
+import logging
 import os
 import sys
 from collections.abc import Callable
@@ -30,7 +31,7 @@ Inputs = Annotated[
     typer.Option(
         "--input",
         metavar="NAME:DTYPE:DIMS",
-        help="An input of your function, such as boxes:float32:N,4. A word is a dynamic axis. Repeat for each.",
+        help="An input of your function, such as boxes:float32:N,4. A word is a dynamic axis. May repeat.",
     ),
 ]
 Samples = Annotated[
@@ -104,8 +105,9 @@ def _start_tensorflow() -> None:
             'pip install ".[export]" in a checkout of edgebox, or pip install "edgebox[export] @ git+URL"'
         )
     os.environ["KERAS_BACKEND"] = "tensorflow"
-    if os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3") != "3":
+    if os.environ.get("TF_CPP_MIN_LOG_LEVEL") == "0":
         return
+    os.environ["TF_CPP_MIN_LOG_LEVEL"] = "3"
     # The first lines come from C++ before it reads that variable.
     screen = os.dup(2)
     try:
@@ -117,8 +119,6 @@ def _start_tensorflow() -> None:
     finally:
         os.dup2(screen, 2)
         os.close(screen)
-    import logging
-
     for name in ("tensorflow", "absl"):
         logging.getLogger(name).setLevel(logging.ERROR)
 

@@ -57,7 +57,7 @@ def command(
             threads=threads,
             ranges=ranges,
         )
-        checks = [partial(verify, provider=name, spinning=False, **each) for name, each in settings.items()]
+        checks = [partial(verify, provider=name, **each) for name, each in settings.items()]
     models = models or shipped.names()
     if not models:
         raise EdgeboxError(f"{shipped.MODELS} holds no model: reinstall edgebox")

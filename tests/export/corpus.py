@@ -174,6 +174,10 @@ def psnr(y_true, y_pred):
     return tf.image.psnr(y_true, y_pred, max_val=1.0)
 
 
+def ssim(y_true, y_pred):
+    return 1 - tf.image.ssim(y_true, y_pred, max_val=1.0)
+
+
 def total_variation(image):
     return tf.image.total_variation(image)
 
@@ -230,6 +234,7 @@ CORPUS = {
     "confusion matrix with `tf.scatter_nd`": _function(class_counts, SPARSE),
     "cell distance with `//` and `%`": _function(cell_distance, ("truth:int32:N", "predicted:int32:N")),
     "PSNR": _function(psnr, MASKS),
+    "SSIM": _function(ssim, ("y_true:float32:N,16,16,3", "y_pred:float32:N,16,16,3")),
     "total variation": _function(total_variation, ("image:float32:N,H,W,3",)),
     "Keras BinaryCrossentropy, logits": Example(
         lambda: losses.BinaryCrossentropy(from_logits=True), samples=_LOGITS

@@ -1,36 +1,35 @@
 """Proving a converted model equal to TensorFlow, and recording the cases that prove it."""
 
 import warnings
-from collections import Counter
 from collections.abc import Mapping
 
 import tensorflow as tf
 
 from edgebox.errors import CheckFailed, EdgeboxError, EdgeboxWarning
 from edgebox.runtime import Session
-from edgebox.verify import Case, Reference, Tolerance, difference
+from edgebox.verify import Case, Difference, Reference, Tolerance, difference
 from edgebox_tf.convert.diagnose import first_divergence
-from edgebox_tf.convert.probes import empty_probes, probes
+from edgebox_tf.convert.probes import empty_probes, large_probes, probes
 from edgebox_tf.convert.signature import Feeds, axes, axis_sizes
 from edgebox_tf.convert.source import brief
 from edgebox_tf.convert.translate import Frozen
 
 _RECORDED_BYTES = 8 << 20  # Generated cases past this are checked but left out of the reference.
+_GROSS = 1e-2  # Rounding grows with the inputs, so large ones are checked for gross errors alone.
 
 
 class Check:
     """Runs cases through TensorFlow and the model, and raises `CheckFailed` at the first that differs."""
 
     def __init__(self, frozen: Frozen, model: bytes, opset: int, tolerance: Tolerance) -> None:
-        self._frozen, self._traced, self._tolerance = frozen, frozen.traced, tolerance
-        self._opset = opset
+        self._frozen, self._traced, self._opset, self._tolerance = frozen, frozen.traced, opset, tolerance
         try:
             self._session = Session(model, spinning=False)
         except EdgeboxError as error:
-            raise CheckFailed(f"ONNX Runtime {brief(str(error))}") from None
+            raise CheckFailed(f"ONNX Runtime {error}") from None
         self._recorded: dict[str, Case] = {}
-        self._finite: Counter[str] = Counter()
-        self._refusal = ""
+        self._proved: set[str] = set()  # Outputs of which a finite value has been compared.
+        self._refusal = ""  # Why TensorFlow first refused an input.
         self.cases = 0
         self.max_abs_error = 0.0
 
@@ -38,8 +37,8 @@ class Check:
         """Check cases that TensorFlow must accept."""
         for name, feeds in cases.items():
             if (case := self._expected(feeds)) is None:
-                raise EdgeboxError(f"TensorFlow refuses case {name!r}: {self._refusal}")
-            self._compare(name, case, self._actual(name, feeds))
+                raise EdgeboxError(f"TensorFlow refuses {name}: {self._refusal}")
+            self._count(name, case, self._actual(name, feeds))
             self._recorded[name] = case
 
     def generated(self, samples: Mapping[str, Feeds]) -> None:
@@ -48,73 +47,80 @@ class Check:
         seen = {item for feeds in samples.values() for item in axis_sizes(inputs, feeds).items()}
         for name, feeds in probes(inputs, samples):
             if (case := self._expected(feeds)) is not None:
-                self._keep(name, case, self._actual(name, feeds))
+                self._count(name, case, self._actual(name, feeds))
                 seen |= set(axis_sizes(inputs, feeds).items())
         for axis in axes(inputs):
             if len(sizes := [size for name, size in seen if name == axis]) == 1:
                 _warn(f"TensorFlow took no size of {axis} but {sizes[0]}, so no other was checked")
-        for axis, feeds in empty_probes(inputs):
+        self._large()
+
+    def empty(self) -> None:
+        """Check each dynamic axis at size 0. An error there gives no wrong result, so it only warns."""
+        for axis, feeds in empty_probes(self._traced.inputs):
             if (case := self._expected(feeds)) is not None:
-                self._empty(axis, case)
+                try:
+                    actual = self._session.run(feeds)
+                except EdgeboxError:
+                    _warn(f"ONNX Runtime raises an error when {axis} is 0, where TensorFlow gives a result")
+                else:
+                    self._count(f"empty {axis}", case, actual)
 
     def reference(self) -> Reference:
-        if self._refusal and not self._finite:
+        if self._refusal and not self._proved:
             raise CheckFailed(
-                f"TensorFlow refused every generated input ({self._refusal}); give samples that it accepts"
+                f"TensorFlow refused the generated inputs ({self._refusal}); give samples that it accepts"
             )
-        if unproved := [name for name in self._traced.outputs if not self._finite[name]]:
+        if unproved := [name for name in self._traced.outputs if name not in self._proved]:
             raise CheckFailed(
                 f"TensorFlow gave no finite value for {', '.join(unproved)} on any input, so nothing was "
                 "compared; give samples on which it does"
             )
         return Reference(self._recorded, self._tolerance)
 
-    def _empty(self, axis: str, case: Case) -> None:
-        try:
-            actual = self._session.run(case.inputs)
-        except EdgeboxError:
-            _warn(f"ONNX Runtime raises an error when {axis} is 0, where TensorFlow gives a result")
-        else:
-            self._keep(f"empty {axis}", case, actual)
+    def _large(self) -> None:
+        tolerance = Tolerance(max(self._tolerance.atol, _GROSS), max(self._tolerance.rtol, _GROSS))
+        for name, feeds in large_probes(self._traced.inputs):
+            if (case := self._expected(feeds)) is not None:
+                self._compare(name, case, self._actual(name, feeds), tolerance)
 
     def _expected(self, feeds: Feeds) -> Case | None:
         try:
             return Case(feeds, self._traced(feeds))
         except tf.errors.OpError as error:
-            self._refusal = brief(error.message)
+            self._refusal = self._refusal or brief(error.message)
             return None
 
     def _actual(self, name: str, feeds: Feeds) -> Feeds:
         try:
             return self._session.run(feeds)
         except EdgeboxError as error:
-            raise CheckFailed(f"on case {name!r}, TensorFlow runs but {brief(str(error))}") from None
+            raise CheckFailed(f"on case {name!r}, TensorFlow runs but {error}") from None
 
-    def _keep(self, name: str, case: Case, actual: Feeds) -> None:
-        proves_more = self._compare(name, case, actual)
-        cases = [*self._recorded.values(), case]
-        size = sum(
-            array.nbytes for each in cases for array in (*each.inputs.values(), *each.outputs.values())
-        )
-        if proves_more or size <= _RECORDED_BYTES:
-            self._recorded[name] = case
-
-    def _compare(self, name: str, case: Case, actual: Feeds) -> bool:
-        """Returns whether this is the first case in which some output is finite."""
-        proved = len(+self._finite)
-        for output, expected in case.outputs.items():
-            found = difference(expected, actual[output], self._tolerance)
-            if found.mismatch:
-                raise CheckFailed(
-                    f"ONNX differs from TensorFlow on case {name!r}, output {output}: {found.mismatch}"
-                    + first_divergence(self._frozen, dict(case.inputs), self._opset, self._tolerance)
-                )
-            self.max_abs_error = max(self.max_abs_error, found.max_abs_error)
-            # The sum of nothing is finite, and proves nothing.
-            if all(array.size for array in case.inputs.values()):
-                self._finite[output] += found.compared
+    def _count(self, name: str, case: Case, actual: Feeds) -> None:
+        """Compare a case, and record it if there is room or it is the first to prove an output."""
+        found = self._compare(name, case, actual, self._tolerance)
         self.cases += 1
-        return len(+self._finite) > proved
+        self.max_abs_error = max(self.max_abs_error, *(each.max_abs_error for each in found.values()))
+        # The sum of nothing is finite, and proves nothing.
+        filled = all(array.size for array in case.inputs.values())
+        proved = {output for output, each in found.items() if each.compared and filled}
+        if proved - self._proved or sum(map(_bytes, [*self._recorded.values(), case])) <= _RECORDED_BYTES:
+            self._recorded[name] = case
+        self._proved |= proved
+
+    def _compare(self, name: str, case: Case, actual: Feeds, tolerance: Tolerance) -> dict[str, Difference]:
+        found = {key: difference(expected, actual[key], tolerance) for key, expected in case.outputs.items()}
+        for output, each in found.items():
+            if each.mismatch:
+                where = first_divergence(self._frozen, dict(case.inputs), self._opset, tolerance)
+                raise CheckFailed(
+                    f"ONNX differs from TensorFlow in {output!r} on case {name!r}: {each.mismatch}.\n{where}"
+                )
+        return found
+
+
+def _bytes(case: Case) -> int:
+    return sum(array.nbytes for array in (*case.inputs.values(), *case.outputs.values()))
 
 
 def _warn(message: str) -> None:

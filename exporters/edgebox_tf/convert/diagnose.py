@@ -25,13 +25,11 @@ def first_divergence(frozen: Frozen, feeds: Feeds, opset: int, tolerance: Tolera
         model = ir.to_proto(translate_tensors(frozen, outputs, opset)).SerializeToString()
         actual = Session(model, spinning=False).run(feeds)
     except EdgeboxError:
-        return "\nThe inner tensors could not be compared."
+        return "The inner tensors could not be compared."
     for (name, tensor), value in zip(outputs.items(), expected, strict=True):
         if mismatch := difference(np.asarray(value), actual[name], tolerance).mismatch:
-            return (
-                f"\nThe first tensor that diverges comes from {frozen.describe(tensor.op.name)}: {mismatch}"
-            )
-    return "\nEach op agrees when its result is kept, so the runtime's fusing of several is at fault."
+            return f"The first tensor that diverges comes from {frozen.describe(tensor.op.name)}: {mismatch}"
+    return "Each op agrees when its result is kept, so the runtime's fusing of several is at fault."
 
 
 def _comparable(tensor: Any) -> bool:

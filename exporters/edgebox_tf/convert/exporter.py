@@ -1,11 +1,12 @@
 """The one path from a TensorFlow function to a checked file: trace, translate, check, write."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+import re
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import onnx_ir as ir
 import tensorflow as tf
 from numpy.typing import ArrayLike
 
@@ -20,12 +21,15 @@ from edgebox_tf.convert.name_axes import name_axes
 from edgebox_tf.convert.portability import Concern, concerns
 from edgebox_tf.convert.probes import resized
 from edgebox_tf.convert.signature import Feeds, Input, as_feeds, fix_axes
+from edgebox_tf.convert.source import ORIGIN
 from edgebox_tf.convert.target import as_target
 from edgebox_tf.convert.trace import Traced, trace
 from edgebox_tf.convert.translate import freeze, translate
 
 OPSETS = range(13, 19)  # tf2onnx stops at 18.
 DEFAULT_OPSET = 17
+# A network is never fed nothing, and ONNX Runtime's recurrent layers abort the process if it is.
+_NETWORK_LAYERS = {"AveragePool", "Conv", "ConvTranspose", "GRU", "LSTM", "MaxPool", "RNN"}
 
 Sample = Mapping[str, ArrayLike] | Sequence[ArrayLike]
 
@@ -124,7 +128,8 @@ def _export(
     if opset not in OPSETS:
         raise EdgeboxError(f"opset must be {OPSETS[0]} to {OPSETS[-1]}; got {opset}")
     limits = {"edgebox.atol": str(tolerance.atol), "edgebox.rtol": str(tolerance.rtol)}
-    with _naming(path):
+    model = None
+    try:
         frozen = freeze(traced)
         model = translate(frozen, opset)
         content = finish.serialise(model, path.stem, {**metadata, **limits})
@@ -132,7 +137,11 @@ def _export(
         check.given(cases)
         if generate:
             check.generated(cases)
+            if _NETWORK_LAYERS.isdisjoint(node.op_type for node in model.graph.all_nodes()):
+                check.empty()
         reference = check.reference()
+    except CheckFailed as error:
+        raise CheckFailed(f"{path.name} was not written: {error}{_origins(str(error), model)}") from None
     finish.write(path, content, reference)
     nodes = sum(1 for _ in model.graph.all_nodes())
     return Exported(
@@ -144,9 +153,8 @@ def _export(
     )
 
 
-@contextmanager
-def _naming(path: Path) -> Iterator[None]:
-    try:
-        yield
-    except CheckFailed as error:
-        raise CheckFailed(f"{path.name} was not written: {error}") from None
+def _origins(message: str, model: ir.Model | None) -> str:
+    """Where each node that the checker or the runtime names in `message` comes from."""
+    words = set(re.findall(r"\w+", message))
+    named = (node for node in model.graph.all_nodes() if node.name in words) if model else ()
+    return "".join(f"\n{n.name} comes from {n.meta[ORIGIN]}" for n in named if n.meta.get(ORIGIN))

@@ -28,7 +28,7 @@ def serialise(model: ir.Model, name: str, metadata: Mapping[str, str]) -> bytes:
         onnx.checker.check_model(proto, full_check=True)
     except (onnx.checker.ValidationError, onnx.shape_inference.InferenceError) as error:
         raise CheckFailed(f"the ONNX checker refuses the converted model: {brief(str(error))}") from None
-    return proto.SerializeToString()
+    return bytes(proto.SerializeToString())
 
 
 def _drop_inner_shapes(graph: onnx.GraphProto) -> None:

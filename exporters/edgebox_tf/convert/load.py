@@ -32,7 +32,7 @@ def load(target: str, shipped: Collection[str]) -> tuple[str, Any]:
 def _attribute(file: Path, name: str) -> Any:
     if not file.is_file():
         raise EdgeboxError(f"{file} does not exist, or is not a file")
-    found: Any = _run(file)
+    found: Any = _run(file.resolve())
     for part in name.split("."):
         if not hasattr(found, part):
             raise EdgeboxError(f"{file} defines no {name}{_hint(part, dir(found))}")
@@ -50,13 +50,13 @@ def _run(file: Path) -> ModuleType:
     """Run `file` once, as a module that can import its neighbours."""
     # A file named like a loaded module, such as keras.py or types.py, must not displace it.
     name = f"_{file.stem}_to_export" if file.stem in sys.modules else file.stem
-    loader = SourceFileLoader(name, str(file.resolve()))
+    loader = SourceFileLoader(name, str(file))
     spec = importlib.util.spec_from_loader(name, loader)
     assert spec is not None
     module = sys.modules[name] = importlib.util.module_from_spec(spec)
-    sys.path[:0] = [str(file.resolve().parent), str(Path.cwd())]
+    sys.path[:0] = [str(file.parent), str(Path.cwd())]
     try:
         loader.exec_module(module)
     except (Exception, SystemExit) as error:
-        raise EdgeboxError(f"running {file} raised {explain(error)}") from error
+        raise EdgeboxError(f"running {file.name} raised {explain(error)}") from error
     return module

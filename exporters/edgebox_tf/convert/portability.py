@@ -6,9 +6,11 @@ The lists hold for ONNX Runtime 1.32, TensorRT 10 and TensorRT-RTX 1.7.
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import TypeGuard
 
 import onnx_ir as ir
 
+from edgebox_tf.convert.source import ORIGIN
 from edgebox_tf.passes.rewrite import constant, operands
 
 _INT32, _INT64 = ir.DataType.INT32, ir.DataType.INT64
@@ -39,11 +41,12 @@ Found = Iterator[tuple[ir.Node, str]]
 class Concern:
     provider: str
     reason: str
-    nodes: tuple[str, ...]
+    nodes: tuple[str, ...]  # In the ONNX graph.
+    sources: tuple[str, ...]  # Their TensorFlow ops, with the user's lines.
 
     def __str__(self) -> str:
-        more = f" and {len(self.nodes) - 3} more" if len(self.nodes) > 3 else ""
-        return f"{self.provider}: {self.reason} ({', '.join(self.nodes[:3])}{more})"
+        more = f" and {len(self.sources) - 3} more" if len(self.sources) > 3 else ""
+        return f"{self.provider}: {self.reason} ({', '.join(self.sources[:3])}{more})"
 
 
 def concerns(model: ir.Model) -> list[Concern]:
@@ -52,8 +55,16 @@ def concerns(model: ir.Model) -> list[Concern]:
     grouped = defaultdict(list)
     for provider, found in (("cuda", _on_cuda(nodes)), ("tensorrt", _on_tensorrt(nodes))):
         for node, reason in found:
-            grouped[provider, reason].append(str(node.name))
-    return [Concern(provider, reason, tuple(names)) for (provider, reason), names in grouped.items()]
+            grouped[provider, reason].append(node)
+    return [
+        Concern(
+            provider,
+            reason,
+            tuple(str(node.name) for node in group),
+            tuple(dict.fromkeys(str(node.meta.get(ORIGIN) or node.name) for node in group)),
+        )
+        for (provider, reason), group in grouped.items()
+    ]
 
 
 def _on_cuda(nodes: list[ir.Node]) -> Found:
@@ -78,7 +89,7 @@ def _on_cuda(nodes: list[ir.Node]) -> Found:
             yield node, "a shape depends on data, which the CPU must wait for; that rules out CUDA graphs"
 
 
-def _varies(value: ir.Value | None) -> bool:
+def _varies(value: ir.Value | None) -> TypeGuard[ir.Value]:
     return value is not None and not value.is_initializer()
 
 

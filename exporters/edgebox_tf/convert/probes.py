@@ -14,7 +14,7 @@ _MAX_ELEMENTS = 1 << 21  # Sizes past the two smallest are left out above this.
 
 Fill = Callable[[np.random.Generator, tuple[int, ...]], NDArray[Any]]
 
-# Each kind of value, for floats and for integers. Most include 0 and 1 alone, which any index allows.
+# Each kind of value, for floats and for integers. Several hold only 0 and 1, which suit any index.
 _KINDS: dict[str, tuple[Fill, Fill]] = {
     "fractions": (lambda r, s: r.uniform(0.01, 0.99, s), lambda r, s: r.integers(0, 2, s)),
     "signed": (lambda r, s: r.uniform(-4, 4, s), lambda r, s: r.integers(0, 3, s)),
@@ -24,7 +24,9 @@ _KINDS: dict[str, tuple[Fill, Fill]] = {
     "padded": (lambda r, s: r.integers(0, 2, s), lambda r, s: r.integers(-1, 2, s)),
     "zeros": (lambda r, s: np.zeros(s), lambda r, s: np.zeros(s)),
     "ones": (lambda r, s: np.ones(s), lambda r, s: np.ones(s)),
+    "large": (lambda r, s: r.integers(20, 101, s) * r.choice([-1, 1], s), lambda r, s: r.integers(0, 2, s)),
 }
+_ORDINARY = [kind for kind in _KINDS if kind != "large"]
 
 
 def _ascending(values: NDArray[Any]) -> NDArray[Any]:
@@ -59,12 +61,21 @@ def resized(inputs: list[Input], feeds: Feeds, sizes: Mapping[str, int]) -> Feed
 def probes(inputs: list[Input], samples: Mapping[str, Feeds]) -> Iterator[tuple[str, Feeds]]:
     """Generated inputs by name, smallest first. The samples come back at other sizes."""
     for sizes in _sizes(inputs):
-        label = "".join(f" {axis}={size}" for axis, size in sizes.items())
-        for kind in _KINDS:
-            yield kind + label, filled(inputs, sizes, kind)
+        for kind in _ORDINARY:
+            yield kind + _label(sizes), filled(inputs, sizes, kind)
         for name, sample in samples.items():
             if sizes and (feeds := resized(inputs, sample, sizes)) is not None:
-                yield f"{name} at{label}", feeds
+                yield f"{name} at{_label(sizes)}", feeds
+
+
+def large_probes(inputs: list[Input]) -> Iterator[tuple[str, Feeds]]:
+    """Logits that saturate a sigmoid and overflow a careless exponential."""
+    for sizes in _sizes(inputs):
+        yield "large" + _label(sizes), filled(inputs, sizes, "large")
+
+
+def _label(sizes: Mapping[str, int]) -> str:
+    return "".join(f" {axis}={size}" for axis, size in sizes.items())
 
 
 def empty_probes(inputs: list[Input]) -> Iterator[tuple[str, Feeds]]:

@@ -8,10 +8,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-_NOT_THE_USERS = (
-    *(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")),
-    str(Path(__file__).parent),
-)
+ORIGIN = "origin"  # The key under which an ONNX node's `meta` holds its `Origin`.
+
+_HERE = str(Path(__file__).parent)
+_NOT_THE_USERS = (_HERE, *(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")))
 
 
 def _innermost(frames: Iterable[tuple[str, int | None]]) -> str:
@@ -49,8 +49,14 @@ class Origin:
     stacks: tuple[Any, ...]  # Of the calls that lead to the op, then its own.
 
     def __str__(self) -> str:
-        frames = ((frame.filename, frame.lineno) for stack in self.stacks for frame in stack or ())
+        frames = [frame for stack in self.stacks for frame in _below_export(stack or ())]
         return f"{self.op_type}{_innermost(frames)}"
+
+
+def _below_export(stack: Iterable[Any]) -> list[tuple[str, int]]:
+    """The frames that the exporter called. The line that asked for the export made no op."""
+    frames = [(frame.filename, frame.lineno) for frame in stack]
+    return frames[next((i for i, (file, _) in enumerate(frames) if file.startswith(_HERE)), 0) :]
 
 
 def origins(graph: Any, prefix: str = "", callers: tuple[Any, ...] = ()) -> Iterator[tuple[str, Origin]]:

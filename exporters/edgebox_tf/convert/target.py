@@ -56,6 +56,8 @@ def _instance(thing: Any) -> Any:
             raise EdgeboxError(f"{thing} does not exist")
         if Path(thing).is_dir():
             return tf.saved_model.load(thing)
+        if Path(thing).suffix != ".keras":
+            raise EdgeboxError(f"{thing} is neither a .keras file nor a SavedModel folder")
         return keras.saving.load_model(thing, compile=False, safe_mode=True)
     if isinstance(thing, type) and issubclass(thing, _KERAS_TYPES):
         return thing()
@@ -82,10 +84,10 @@ def _adapt(thing: Any, name: str) -> tuple[Callable[..., Any], list[tf.TensorSpe
 def _one_batch(metric: keras.Metric) -> Callable[..., Any]:
     """The metric's value after one batch from a reset state. Its own state is neither read nor changed."""
 
-    def value(*tensors: tf.Tensor) -> Any:
+    def value(*tensors: tf.Tensor, **named: tf.Tensor) -> Any:
         with keras.StatelessScope():
             metric.reset_state()
-            metric.update_state(*tensors)
+            metric.update_state(*tensors, **named)
             return metric.result()
 
     value.__signature__ = inspect.signature(metric.update_state)  # type: ignore[attr-defined]

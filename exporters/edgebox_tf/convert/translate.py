@@ -5,17 +5,18 @@ import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import onnx
 import onnx_ir as ir
 import tensorflow as tf
 from tensorflow.python.framework.convert_to_constants import convert_variables_to_constants_v2
-from tf2onnx import optimizer, tfonnx
+from tf2onnx import optimizer, tf_loader, tfonnx
 
 from edgebox.errors import CheckFailed
-from edgebox_tf.convert.mends import HANDLERS
-from edgebox_tf.convert.source import brief, origins
+from edgebox_tf.convert.mends import HANDLERS, REWRITERS, split_shape_n
+from edgebox_tf.convert.source import ORIGIN, Origin, brief, explain, origins
 from edgebox_tf.convert.trace import Traced
 from edgebox_tf.passes import optimise
 
@@ -44,9 +45,13 @@ class Frozen:
     traced: Traced
     function: Any
 
+    @cached_property
+    def origins(self) -> dict[str, Origin]:
+        return dict(origins(self.traced.function.graph))
+
     def describe(self, op_name: str) -> str:
         """The op's type, and the line of the user's that made it."""
-        return str(dict(origins(self.traced.function.graph)).get(op_name, op_name))
+        return str(self.origins.get(op_name, op_name))
 
 
 def freeze(traced: Traced) -> Frozen:
@@ -79,22 +84,25 @@ def translate(frozen: Frozen, opset: int) -> ir.Model:
 
 def translate_tensors(frozen: Frozen, outputs: Mapping[str, Any], opset: int) -> ir.Model:
     """A model whose outputs are these tensors of the frozen graph."""
-    with tf.Graph().as_default() as graph, tf.device("/cpu:0"), _complaints() as complaints:
-        tf.import_graph_def(frozen.function.graph.as_graph_def(add_shapes=True), name="")
-        converted = tfonnx.process_tf_graph(
-            graph,
-            continue_on_error=True,
-            opset=opset,
-            custom_op_handlers=HANDLERS,
-            input_names=[tensor.name for tensor in frozen.function.inputs],
-            output_names=[tensor.name for tensor in outputs.values()],
-        )
-        if obstacles := _obstacles(frozen, complaints):
-            raise CheckFailed("\n".join(obstacles))
-        images = any(node.type in _IMAGE_OPS for node in converted.get_nodes())
-        steps = _OPTIMISERS | (_IMAGE_OPTIMISERS if images else {})
-        proto: onnx.ModelProto = optimizer.optimize_graph(converted, False, steps).make_model("")
+    written = frozen.function.graph.as_graph_def(add_shapes=True)
+    split_shape_n(written)
+    ends = [[tensor.name for tensor in tensors] for tensors in (frozen.function.inputs, outputs.values())]
+    proto, obstacles = _convert(frozen, written, ends, opset)
+    if proto is None:
+        # Some ops convert only once TensorFlow has folded their shapes. It also reorders arithmetic,
+        # so it is the second choice.
+        with tf.Graph().as_default():
+            folded = tf_loader.tf_optimize(*ends, written)
+        proto, _ = _convert(frozen, folded, ends, opset)
+    if proto is None:
+        raise CheckFailed("\n".join(obstacles))
     model = ir.from_proto(proto)
+    _mark_origins(model, frozen.origins)
+    for index, value in enumerate(model.graph.outputs):
+        # Each output gets a value of its own to name, even one that is a constant or an input.
+        model.graph.append(copy := ir.node("Identity", [value]))
+        model.graph.outputs[index] = copy.outputs[0]
+        copy.outputs[0].type = value.type
     for value, one in zip(model.graph.inputs, frozen.traced.inputs, strict=True):
         value.name, value.shape = one.name, ir.Shape(one.dims)
     for value, (name, tensor) in zip(model.graph.outputs, outputs.items(), strict=True):
@@ -103,6 +111,43 @@ def translate_tensors(frozen: Frozen, outputs: Mapping[str, Any], opset: int) ->
     model.graph.opset_imports[""] = opset
     optimise(model)
     return model
+
+
+def _mark_origins(model: ir.Model, known: Mapping[str, Origin]) -> None:
+    """tf2onnx keeps an op's name on one of the nodes that it makes of it; the others lead to that one."""
+    known = {name: origin for name, origin in known.items() if origin.op_type != "Identity"}
+    for node in reversed(list(model.graph.all_nodes())):
+        names = (
+            re.sub(r"(_[A-Z][A-Za-z]*)?__\d+$", "", str(node.name)),
+            str(node.outputs[0].name).rpartition(":")[0],
+        )
+        candidates = (*map(known.get, names), *(user.meta.get(ORIGIN) for user in node.successors()))
+        node.meta[ORIGIN] = next(filter(None, candidates), None)
+
+
+def _convert(
+    frozen: Frozen, graph_def: Any, ends: list[list[str]], opset: int
+) -> tuple[onnx.ModelProto | None, list[str]]:
+    """The graph between these inputs and outputs through tf2onnx, or what is in the way."""
+    with tf.Graph().as_default() as graph, tf.device("/cpu:0"), _complaints() as complaints:
+        tf.import_graph_def(graph_def, name="")
+        try:
+            converted = tfonnx.process_tf_graph(
+                graph,
+                continue_on_error=True,
+                opset=opset,
+                custom_op_handlers=HANDLERS,
+                custom_rewriter=REWRITERS,
+                input_names=ends[0],
+                output_names=ends[1],
+            )
+            if obstacles := _obstacles(frozen, complaints):
+                return None, obstacles
+            images = any(node.type in _IMAGE_OPS for node in converted.get_nodes())
+            steps = _OPTIMISERS | (_IMAGE_OPTIMISERS if images else {})
+            return optimizer.optimize_graph(converted, False, steps).make_model(""), []
+        except Exception as error:  # tf2onnx raises every kind, often as the sequel to a logged error.
+            return None, _obstacles(frozen, complaints) or [f"tf2onnx fails with {explain(error)}"]
 
 
 class _Collector(logging.Handler):

@@ -6,16 +6,24 @@ import onnx_ir as ir
 
 from edgebox_tf.passes.clip_floor import clip_floor
 from edgebox_tf.passes.drop_no_ops import drop_no_ops
+from edgebox_tf.passes.exact_sigmoid import exact_sigmoid
+from edgebox_tf.passes.fill_type_gaps import fill_type_gaps
 from edgebox_tf.passes.fuse_clip import fuse_clip
 from edgebox_tf.passes.infer_types import infer_types
 from edgebox_tf.passes.lower_atan import lower_atan
+from edgebox_tf.passes.size_as_data import size_as_data
 from edgebox_tf.passes.tidy import tidy
+from edgebox_tf.passes.trim_slices import trim_slices
 from edgebox_tf.passes.widen_shapes import widen_shapes
 
 __all__ = ["optimise"]
 
 _PIPELINE: tuple[Callable[[ir.Model], None], ...] = (
+    size_as_data,
     widen_shapes,
+    fill_type_gaps,
+    exact_sigmoid,
+    trim_slices,
     drop_no_ops,
     fuse_clip,
     clip_floor,

@@ -19,6 +19,7 @@ class Builder:
     ) -> ir.Value:
         values = [v if isinstance(v, ir.Value) else self.constant(v) for v in inputs]
         node = ir.node(op_type, values, attributes)
+        node.meta.update(self._node.meta)
         assert self._node.graph is not None
         self._node.graph.insert_before(self._node, node)
         return node.outputs[0]

@@ -12,7 +12,7 @@ _COMBINES = ("Add", "Concat", "Max", "Min", "Mul", "Sub")  # Every input is.
 @for_each("Cast")
 def widen_shapes(node: ir.Node, build: Builder) -> ir.Value | None:
     (source,) = operands(node)
-    if node.attributes.get_int("to") != ir.DataType.INT64 or not _is_shape_arithmetic(source):
+    if node.attributes.get_int("to") != ir.DataType.INT64 or not is_shape_arithmetic(source):
         return None
     return _widened(source, build)
 
@@ -21,14 +21,14 @@ def _data(node: ir.Node) -> list[ir.Value]:
     return operands(node) if node.op_type in _COMBINES else operands(node)[:1]
 
 
-def _is_shape_arithmetic(value: ir.Value) -> bool:
+def is_shape_arithmetic(value: ir.Value) -> bool:
     if (array := constant(value)) is not None:
         return array.dtype == np.int32
     if cast := made_by(value, "Cast"):
         narrows = cast.attributes.get_int("to") == ir.DataType.INT32
         return narrows and made_by(operands(cast)[0], "Shape", "Size") is not None
     node = made_by(value, *_MOVES, *_COMBINES)
-    return node is not None and len(node.outputs) == 1 and all(map(_is_shape_arithmetic, _data(node)))
+    return node is not None and len(node.outputs) == 1 and all(map(is_shape_arithmetic, _data(node)))
 
 
 def _widened(value: ir.Value, build: Builder) -> ir.Value:

@@ -1,0 +1,108 @@
+"""Elementwise ops and losses."""
+
+import functools
+import math
+
+from edgebox_tf.convert.mends.op import Op, int64s, mends
+
+
+@mends("FloorMod")
+def floor_mod(op: Op, x: str, y: str) -> str:
+    """The remainder takes the divisor's sign."""
+    if op.dtype.kind != "f":
+        return op("Mod", x, y)
+    rest = op("Mod", x, y, fmod=1)
+    return op.where(op("Less", op("Mul", op("Sign", rest), y), 0), op("Add", rest, y), rest)
+
+
+@mends("FloorDiv")
+def floor_div(op: Op, x: str, y: str) -> str:
+    """ONNX's integer Div rounds towards zero."""
+    if op.dtype.kind == "f":
+        return op("Floor", op("Div", x, y))
+    return op("Div", op("Sub", x, op("Mod", x, y)), y)
+
+
+@mends("Atan2")
+def atan2(op: Op, y: str, x: str) -> str:
+    """Right on the axes, at signed zeros and at infinities too."""
+
+    def negative(value: str) -> str:  # 1 / -0 is -inf, and 1 / -inf is -0.
+        return op("Less", op("Add", value, op("Div", 1, value)), 0)
+
+    rise, run = op("Abs", y), op("Abs", x)
+    # 0 / 0 stands for 0, and inf / inf for 1.
+    slope = op.where(op("Equal", rise, run), op("Sign", rise), op("Div", rise, run))
+    angle = op("Atan", slope)
+    angle = op.where(negative(x), op("Sub", math.pi, angle), angle)
+    return op("Mul", angle, op.where(negative(y), -1, 1))
+
+
+@mends("Log1p")
+def log1p(op: Op, x: str) -> str:
+    """log(u) * x / (u - 1) with u = 1 + x cancels the rounding of u."""
+    u = op("Add", x, 1)
+    kept = op("Sub", u, 1)
+    correction = op.where(op("Equal", kept, x), 1, op("Div", x, kept))
+    return op.where(op("Equal", u, 1), x, op("Mul", op("Log", u), correction))
+
+
+@mends("Expm1")
+def expm1(op: Op, x: str) -> str:
+    """Near 0, exp(x) - 1 is all rounding; tanh(x / 2) * (exp(x) + 1) is not."""
+    return op("Mul", op("Tanh", op("Mul", x, 0.5)), op("Add", op("Exp", x), 1))
+
+
+@mends("L2Loss")
+def l2_loss(op: Op, x: str) -> str:
+    return op("Mul", op("ReduceSum", op("Mul", x, x), keepdims=0), 0.5)
+
+
+@mends("SparseSoftmaxCrossEntropyWithLogits")
+def sparse_cross_entropy(op: Op, logits: str, labels: str) -> tuple[str, str]:
+    """tf2onnx takes the exponential of the raw logits, which overflows."""
+    column = op("Unsqueeze", op.int64(labels), int64s(1))
+    chosen = op("GatherElements", op("LogSoftmax", logits, axis=1), column, axis=1)
+    soft = op("Softmax", logits, axis=1)
+    less_one = op("Sub", op("GatherElements", soft, column, axis=1), 1)
+    return op("Neg", op("Squeeze", chosen, int64s(1))), op("ScatterElements", soft, column, less_one, axis=1)
+
+
+@mends("TruncateMod")
+def truncate_mod(op: Op, x: str, y: str) -> str:
+    return op("Mod", x, y, fmod=1)
+
+
+@mends("Erfc")
+def erfc(op: Op, x: str) -> str:
+    return op("Sub", 1, op("Erf", x))
+
+
+@mends("AddN")
+def add_n(op: Op, *terms: str) -> str:
+    """ONNX's Sum takes no integers."""
+    return functools.reduce(lambda total, term: op("Add", total, term), terms)
+
+
+@mends("MulNoNan")
+def multiply_no_nan(op: Op, x: str, y: str) -> str:
+    return _unless_zero(op, y, op("Mul", x, y))
+
+
+@mends("Xdivy")
+def xdivy(op: Op, x: str, y: str) -> str:
+    return _unless_zero(op, x, op("Div", x, y))
+
+
+@mends("Xlogy")
+def xlogy(op: Op, x: str, y: str) -> str:
+    return _unless_zero(op, x, op("Mul", x, op("Log", y)))
+
+
+@mends("Xlog1py")
+def xlog1py(op: Op, x: str, y: str) -> str:
+    return _unless_zero(op, x, op("Mul", x, log1p(op, y)))
+
+
+def _unless_zero(op: Op, factor: str, result: str) -> str:
+    return op.where(op("Equal", factor, 0), 0, result)

@@ -1,0 +1,87 @@
+"""Ops that choose, index and scatter."""
+
+from typing import Any
+
+import numpy as np
+from onnx import TensorProto
+
+from edgebox_tf.convert.mends.op import Op, int64s, mends
+
+_ZERO, _ONE = np.array(0, np.int64), np.array(1, np.int64)
+_END = int64s(np.iinfo(np.int64).max)
+
+
+@mends("SelectV2")
+def select(op: Op, condition: str, x: str, y: str) -> str:
+    """tf2onnx multiplies and adds, so NaN and infinity leak from the branch not taken."""
+    if op.type == TensorProto.BOOL:  # No provider has a Where for booleans.
+        return op("Or", op("And", condition, x), op("And", op("Not", condition), y))
+    if op.type in (TensorProto.INT8, TensorProto.INT16):
+        wide = (op("Cast", each, to=TensorProto.INT32) for each in (x, y))
+        return op("Cast", op.where(condition, *wide), to=op.type)
+    return op.where(condition, x, y)
+
+
+@mends("Select")
+def select_rows(op: Op, condition: str, x: str, y: str) -> Any:
+    """The older form, in which a vector condition chooses whole rows."""
+    if op.rank(condition) == 1 and op.rank(x) > 1:
+        condition = op("Unsqueeze", condition, int64s(*range(1, op.rank(x))))
+    return select(op, condition, x, y)
+
+
+@mends("OneHot")
+def one_hot(op: Op, indices: str, depth: str, on: str, off: str) -> Any:
+    """ONNX wraps a negative index, which turns padding into the last class."""
+    rank = op.rank(indices)
+    axis = op.node.get_attr_value("axis", -1) % (rank + 1)
+    classes = op("Range", _ZERO, op.int64(depth), _ONE)
+    if axis < rank:
+        classes = op("Unsqueeze", classes, int64s(*range(1, rank - axis + 1)))
+    return select(op, op("Equal", op("Unsqueeze", op.int64(indices), int64s(axis)), classes), on, off)
+
+
+@mends("ScatterNd")
+def scatter_nd(op: Op, indices: str, updates: str, shape: str) -> str:
+    """Updates to a repeated index add up; tf2onnx keeps the last."""
+    return op.adding_scatter(op("Expand", 0, op.int64(shape)), indices, updates)
+
+
+@mends("UnsortedSegmentSum")
+def segment_sum(op: Op, data: str, ids: str, count: str) -> str:
+    """Rows with a negative id are dropped; tf2onnx adds them to the last segment."""
+    rank, ids = op.rank(ids), op.int64(ids)
+    row = op("Slice", op("Shape", data), int64s(rank), _END)
+    shape = op("Concat", op("Reshape", op("Add", op.int64(count), _ONE), int64s(1)), row, axis=0)
+    # They go to an extra first segment, which is then cut off.
+    slots = op("Unsqueeze", op("Max", op("Add", ids, _ONE), _ZERO), int64s(-1))
+    sums = op.adding_scatter(op("Expand", 0, shape), slots, data)
+    return op("Slice", sums, int64s(1), _END)
+
+
+@mends("InTopKV2")
+def in_top_k(op: Op, scores: str, targets: str, k: str) -> str:
+    """Ties count as inside. A target out of range, or a score that is not finite, gives false."""
+    classes = op("Range", _ZERO, op("Gather", op("Shape", scores), _ONE), _ONE)
+    is_target = op("Equal", op("Unsqueeze", op.int64(targets), int64s(1)), classes)
+    zero = np.zeros((), op.dtype_of(scores))
+    own = op("ReduceSum", op.where(is_target, scores, zero), int64s(1))
+
+    def count(flags: str) -> str:
+        return op("ReduceSum", op.int64(flags), int64s(1), keepdims=0)
+
+    finite = op("Equal", count(op("IsNaN", op("Sub", scores, scores))), _ZERO)
+    valid = op("And", finite, op("Equal", count(is_target), _ONE))
+    return op("And", valid, op("Less", count(op("Greater", scores, own)), op.int64(k)))
+
+
+@mends("MatrixSetDiagV3")
+def set_diagonal(op: Op, matrices: str, diagonal: str, offset: str) -> Any:
+    """tf2onnx uses an operator that only ONNX Runtime has."""
+    if (k := op.value(offset)) is None or k.any():
+        raise ValueError("only the main diagonal can be set")
+    sizes = (op("Gather", op("Shape", matrices), np.array(axis, np.int64)) for axis in (-2, -1))
+    rows, columns = (op("Range", _ZERO, size, _ONE) for size in sizes)
+    rows = op("Unsqueeze", rows, int64s(1))
+    spread = op("Gather", diagonal, op("Min", rows, columns), axis=-1)
+    return select(op, op("Equal", rows, columns), spread, matrices)
