@@ -6,7 +6,7 @@ from pathlib import Path
 
 from edgebox.datasets import images, limits
 from edgebox.datasets.lines import list_labels
-from edgebox.datasets.names import yaml_names
+from edgebox.datasets.names import ClassList, yaml_names
 from edgebox.datasets.plain_yaml import read_yaml
 from edgebox.datasets.sources import list_files, read_text, some
 from edgebox.errors import EdgeboxError
@@ -16,7 +16,7 @@ from edgebox.errors import EdgeboxError
 class Split:
     images: list[Path]
     labels: list[Path]
-    names: tuple[str, ...] | None
+    classes: ClassList | None
 
 
 def twin_folder(folder: Path, old: str, new: str) -> Path:
@@ -36,7 +36,7 @@ def read_split(path: Path, image_folder: Path | None) -> Split:
         raise EdgeboxError(
             f"{path} describes keypoint labels (`kpt_shape`); only boxes and polygons are read"
         )
-    names = yaml_names(path, document["names"]) if "names" in document else None
+    classes = ClassList(yaml_names(path, document["names"]), "its `names`") if "names" in document else None
     if image_folder is None:
         files, labels = _validation(path, document)
     else:
@@ -47,7 +47,7 @@ def read_split(path: Path, image_folder: Path | None) -> Split:
             f"{path}: found no label file for any image, such as {files[0]}; "
             "labels belong beside the images, or under a `labels` folder that mirrors `images`"
         )
-    return Split(files, labels, names)
+    return Split(files, labels, classes)
 
 
 def _validation(path: Path, document: dict[str, object]) -> tuple[list[Path], list[Path]]:

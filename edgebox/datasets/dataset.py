@@ -19,9 +19,8 @@ def is_integer(text: str) -> bool:
 
 def id_order(ids: Sequence[str]) -> list[int]:
     """The indices that sort `ids`: as numbers when all are integers, otherwise as text."""
-    if all(map(is_integer, ids)):
-        return sorted(range(len(ids)), key=lambda index: (int(ids[index]), ids[index]))
-    return sorted(range(len(ids)), key=ids.__getitem__)
+    keys = list(zip(map(int, ids), ids, strict=True)) if all(map(_INTEGER.fullmatch, ids)) else ids
+    return sorted(range(len(ids)), key=keys.__getitem__)
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from edgebox.datasets.dataset import Dataset
-from edgebox.datasets.images import ImageIndex, find_images, image_key, image_size
+from edgebox.datasets.images import ImageIndex, find_images, image_key, image_size, refuse_shared
 from edgebox.datasets.sources import some
 from edgebox.errors import EdgeboxError
 
@@ -38,6 +38,7 @@ def with_image_files(labels: Dataset, files: Sequence[Path]) -> Dataset:
             f"the images there are {some(file.name for file in files)}"
         )
     labelled = [file for file in found if file]
+    refuse_shared(labelled, labels.image_ids, labels.source)
     taken = set(labelled)
     background = [file for file in files if file not in taken]
     background_ids = [image_key(file.name) for file in background]

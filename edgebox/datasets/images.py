@@ -73,7 +73,7 @@ def find_images(truth: Dataset, folder: StrPath | None = None) -> list[Path]:
             f"{root} lacks {len(missing):,} of the {len(names):,} images of {truth.source}: {some(missing)}"
         )
     found = [file for file in files if file]
-    _refuse_shared(found, names, truth.source)
+    refuse_shared(found, names, truth.source)
     return found
 
 
@@ -88,7 +88,7 @@ def _inside(root: Path, name: str) -> Path | None:
         return None
 
 
-def _refuse_shared(files: list[Path], names: tuple[str, ...], source: str) -> None:
+def refuse_shared(files: list[Path], names: tuple[str, ...], source: str) -> None:
     owners: dict[Path, str] = {}
     for file, name in zip(files, names, strict=True):
         if owners.setdefault(file, name) != name:

@@ -1,17 +1,31 @@
 """Class names: reading a list of them, and giving them to numbered classes."""
 
+import os
+import warnings
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
 from edgebox.datasets import limits
 from edgebox.datasets.dataset import Dataset, is_integer
 from edgebox.datasets.plain_yaml import SUFFIXES, read_yaml
-from edgebox.datasets.sources import read_text, some
-from edgebox.errors import EdgeboxError
+from edgebox.datasets.sources import list_files, read_text, some
+from edgebox.errors import EdgeboxError, EdgeboxWarning
 from edgebox.files import StrPath
+
+
+class ClassList(NamedTuple):
+    names: tuple[str, ...]  # From class 0 up.
+    origin: str  # For messages.
+
+
+def class_list(classes: StrPath | Sequence[str] | None) -> ClassList | None:
+    if isinstance(classes, str | os.PathLike):
+        return ClassList(read_class_names(classes), str(classes))
+    return None if classes is None else ClassList(tuple(map(str, classes)), "`classes`")
 
 
 def read_class_names(path: StrPath) -> tuple[str, ...]:
@@ -38,10 +52,22 @@ def yaml_names(path: Path, names: object) -> tuple[str, ...]:
     return tuple(name.strip() for name in names)
 
 
-def name_classes(dataset: Dataset, names: Sequence[str], origin: str) -> Dataset:
-    """`dataset` with class k called names[k], unless it already names its classes."""
-    if dataset.class_names is not None or not all(map(is_integer, dataset.class_ids)):
+def name_from_folder(dataset: Dataset, folder: Path) -> Dataset:
+    """labelImg leaves its class list among the labels. One that does not fit them is a stray."""
+    for file in list_files(folder, ["classes.txt"]):
+        if file.name.lower() == "classes.txt":
+            try:
+                return name_classes(dataset, class_list(file))
+            except EdgeboxError as error:
+                warnings.warn(f"{error}; {file.name} is ignored", EdgeboxWarning, stacklevel=2)
+    return dataset
+
+
+def name_classes(dataset: Dataset, classes: ClassList | None) -> Dataset:
+    """`dataset` with class k given the k-th name, unless it already names its classes."""
+    if classes is None or dataset.class_names is not None or not all(map(is_integer, dataset.class_ids)):
         return dataset
+    names, origin = classes
     numbers = [int(class_id) for class_id in dataset.class_ids]
     unnamed = [str(number) for number in numbers if not 0 <= number < len(names)]
     if unnamed:
@@ -52,7 +78,7 @@ def name_classes(dataset: Dataset, names: Sequence[str], origin: str) -> Dataset
     return replace(
         dataset,
         class_ids=tuple(map(str, range(len(names)))),
-        class_names=tuple(names),
+        class_names=names,
         classes=np.array(numbers, np.int32)[dataset.classes],
     )
 

@@ -1,7 +1,6 @@
 """From paths to Datasets: recognise the format, read it, then add what the images and class names say."""
 
 import os
-import warnings
 from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import Literal
@@ -19,12 +18,12 @@ from edgebox.datasets.formats import Source, recognise
 from edgebox.datasets.image_table import with_image_files, with_sizes
 from edgebox.datasets.images import SUFFIXES, list_images
 from edgebox.datasets.json_file import JsonFile
-from edgebox.datasets.names import name_classes, read_class_names
+from edgebox.datasets.names import ClassList, class_list, name_classes, name_from_folder
 from edgebox.datasets.sources import list_files
 from edgebox.datasets.text import read_text_labels
 from edgebox.datasets.voc import read_voc, read_voc_results
 from edgebox.datasets.yolo import read_yolo, to_pixels
-from edgebox.errors import EdgeboxError, EdgeboxWarning
+from edgebox.errors import EdgeboxError
 from edgebox.files import StrPath
 
 Classes = StrPath | Sequence[str] | None
@@ -52,6 +51,7 @@ def load(
             format=detections_format,
             box_format=detections_box_format,
             truth=truth,
+            images=None if truth.image_sizes is not None else images,
             classes=classes,
         )
     return align(truth, detections)
@@ -77,20 +77,20 @@ def read_truth(
     side = _side("truth", path, box_format)
     source = recognise(Path(path), format, side)
     folder = None if images is None else Path(images)
-    names = _names(classes)
+    given = class_list(classes)
     if source.format == "coco":
         truth = with_sizes(_read(source, side, ()), folder)
     elif not source.files:
         split = data_yaml.read_split(source.path, folder)
-        truth = with_image_files(read_yolo(source.path, split.labels, side), split.images)
-        names = names or (split.names and (split.names, "its `names`")) or None
+        labels = name_classes(read_yolo(source.path, split.labels, side), split.classes)
+        truth = with_image_files(labels, split.images)
     else:
         files = list_images(folder) if folder else _images_beside(source)
-        truth = _read(source, side, names[0] if names else ())
+        truth = _read(source, side, given.names if given else ())
         truth = with_image_files(truth, files) if files else with_sizes(truth, None)
     if truth.format == "yolo":
         truth = to_pixels(truth, _needed_sizes(truth, truth))
-    return _named(truth, source, names)
+    return _named(truth, source, given)
 
 
 def read_detections(
@@ -108,15 +108,13 @@ def read_detections(
     """
     side = _side("detections", path, box_format)
     source = recognise(Path(path), format, side)
-    names = _names(classes)
-    known = {*(names[0] if names else ()), *((truth and truth.class_names) or ())}
+    given = class_list(classes)
+    known = {*(given.names if given else ()), *((truth and truth.class_names) or ())}
     detections = _read(source, side, known)
     if detections.format == "yolo":
-        sized = truth if images is None else with_image_files(detections, list_images(images))
-        sizes = _needed_sizes(detections, sized)
-        assert sized is not None
-        detections = to_pixels(detections, sizes[match_images(sized, detections)])
-    return _named(detections, source, names)
+        sized = with_image_files(detections, list_images(images)) if images else truth or detections
+        detections = to_pixels(detections, _needed_sizes(detections, sized)[match_images(sized, detections)])
+    return _named(detections, source, given)
 
 
 def _side(name: Literal["truth", "detections"], path: object, box_format: str | None) -> Side:
@@ -153,29 +151,16 @@ def _images_beside(source: Source) -> list[Path]:
     return list_files(data_yaml.twin_folder(source.path, "labels", "images"), SUFFIXES)
 
 
-def _needed_sizes(labels: Dataset, sized: Dataset | None) -> NDArray[np.int64]:
-    if sized is None or sized.image_sizes is None:
+def _needed_sizes(labels: Dataset, sized: Dataset) -> NDArray[np.int64]:
+    if sized.image_sizes is None:
         raise EdgeboxError(
             f"{labels.source} holds YOLO boxes, normalised by image size; pass --images DIR for the sizes"
         )
     return sized.image_sizes
 
 
-def _names(classes: Classes) -> tuple[Sequence[str], str] | None:
-    """The names, and what to call their origin in a message."""
-    if isinstance(classes, str | os.PathLike):
-        return read_class_names(classes), str(classes)
-    return None if classes is None else ([str(name) for name in classes], "`classes`")
-
-
-def _named(dataset: Dataset, source: Source, names: tuple[Sequence[str], str] | None) -> Dataset:
-    if names:
-        return name_classes(dataset, *names)
+def _named(dataset: Dataset, source: Source, given: ClassList | None) -> Dataset:
+    """A side's own names come first, since the given ones may be meant for the other side."""
     if source.format == "yolo" and source.path.is_dir():
-        for file in list_files(source.path, ["classes.txt"]):
-            if file.name.lower() == "classes.txt":  # labelImg leaves its class list among the labels.
-                try:
-                    return name_classes(dataset, read_class_names(file), str(file))
-                except EdgeboxError as error:
-                    warnings.warn(f"{error}; {file.name} is ignored", EdgeboxWarning, stacklevel=2)
-    return dataset
+        dataset = name_from_folder(dataset, source.path)
+    return name_classes(dataset, given)

@@ -196,6 +196,12 @@ def test_a_bad_data_yaml_is_refused(tmp_path, monkeypatch, text, message):
     assert not (tmp_path / "made").exists()
 
 
+def test_a_sides_own_names_come_before_given_ones(tmp_path):
+    write(tmp_path, {"data.yaml": "val: images\nnames: [cat]", "labels/classes.txt": "cat"})
+    assert yolo_truth(tmp_path, "0 0.5 0.5 0.2 0.2", classes=["dog", "cat"]).class_names == ("cat",)
+    assert datasets.read_truth(tmp_path / "data.yaml", classes=["dog", "cat"]).class_names == ("cat",)
+
+
 def test_voc(tmp_path):
     part = "<part><name>head</name><bndbox><xmin>0</xmin></bndbox></part>"
     text = voc(("R&amp;D 猫", (1.5, " 2 ", 30, 40), part), ("dog", (1, 2, 3, 4), "<Difficult>1</Difficult>"))
@@ -210,6 +216,9 @@ def test_voc_with_a_stale_file_name_and_no_size(tmp_path):
     assert datasets.read_truth(tmp_path / "xml").image_sizes is None
     truth = datasets.read_truth(tmp_path / "xml", images=tmp_path / "i")
     assert (truth.file_names, truth.image_sizes.tolist()) == (("a.png", "b.png"), [[10, 20], [100, 200]])
+    write(tmp_path, {"xml/b.xml": voc(), "xml/c.xml": voc(extra=extra)})
+    with pytest.raises(EdgeboxError, match="b and c would both be read"):
+        datasets.read_truth(tmp_path / "xml", images=tmp_path / "i")
 
 
 @pytest.mark.parametrize(
