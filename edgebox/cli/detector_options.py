@@ -54,7 +54,7 @@ Readers = Annotated[
         min=0,
         max=64,
         metavar="N",
-        help="Threads that read images while the model runs. With 0, each stage is timed alone.",
+        help="Threads that read images while the model runs. With 0, stages are timed alone.",
     ),
 ]
 SaveDetections = Annotated[

@@ -76,7 +76,8 @@ def _accuracy(entry: Entry) -> list[str]:
 
 def _print_summary(comparison: Comparison) -> None:
     evaluation = comparison.entries[0].evaluation
-    title = f"{len(comparison.image_paths):,} images, "
+    count = len(comparison.image_paths)
+    title = f"{count:,} image{'s' * (count != 1)}, "
     title += f"scored on the CPU: {evaluation.score.protocol}" if evaluation else "with no truth to score"
     accuracy = [evaluation.score.protocol.headline, "change", "95% interval"] if evaluation else []
     rows = [
@@ -114,7 +115,7 @@ def _findings(entry: Entry, comparison: Comparison) -> list[str]:
     if entry.origin.fallback:
         lines.append(f"Not all on {entry.origin.recipe.provider}: {entry.origin.fallback}")
     if entry.parity and entry.parity.differing:
-        lines.append(f"{len(entry.parity.differing):,} images differ, these most:")
+        lines.append(f"Boxes differ in {len(entry.parity.differing):,} of the images, most in:")
         for image in entry.parity.differing[:_IMAGES_PRINTED]:
             changes = ", ".join(f"{count} {fate}" for fate in FATES[1:] if (count := getattr(image, fate)))
             lines.append(f"  {comparison.image_paths[image.image].name}: {changes}")
@@ -132,6 +133,8 @@ def print_comparison(comparison: Comparison) -> None:
     for entry in comparison.entries:
         if lines := _findings(entry, comparison):
             say("\n  ".join([entry.label, *lines]))
+        elif entry.parity and not entry.parity.counts["kept"]:
+            say(f"{entry.label}: no box on either side scores enough to compare; lower --parity-confidence")
         elif entry.parity:
             scores = "the same scores" if entry.parity.max_score_change == 0 else "other scores"
             say(f"{entry.label}: the same boxes, with {scores}")

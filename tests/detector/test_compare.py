@@ -205,6 +205,24 @@ def test_fp16_overflow_fails_and_names_the_multiplication(run, tmp_path):
     assert json_of(run(*command, "--keep-float", "..length"))["passed"]
 
 
+def test_an_index_that_rounding_changes_is_no_overflow(run, tmp_path):
+    nodes = [
+        node("ReduceMax", "image", "white", keepdims=0),
+        node("Mul", "white close", "x"),
+        node("ArgMax", "x", "best"),
+        node("Gather", "rows best", "output"),
+    ]
+    constants = {"close": np.array([1, 1.0001], "f"), "rows": np.array([[0, 0, 8, 8, 0.9, 0]] * 2, "f")}
+    model = save_model("m.onnx", nodes, IMAGE, {"output": ("float32", (1, 6))}, constants)
+    finished = run("compare", model, "--head", "nms", *one_image(tmp_path), "--variants", "fp16")
+    assert finished.returncode == 0 and "m.fp16.onnx: the same boxes" in finished.stdout
+
+
+def test_no_boxes_on_either_side_is_not_called_agreement(run, tmp_path):
+    model = colour_model("m.onnx", gain=0)
+    assert "no box on either side" in run("compare", model, model, *colour_dataset(tmp_path, 1)).stdout
+
+
 @pytest.mark.parametrize(
     ("flags", "message"),
     [

@@ -1,5 +1,6 @@
 """Looking inside two copies of a model for the reason that their boxes differ."""
 
+import math
 import sys
 from typing import NamedTuple
 
@@ -54,8 +55,9 @@ class Inspection:
 
         The CPU computes most half-precision nodes in float32, so the boxes alone may not show it.
         """
-        found = self._divergences(Tolerance(atol=sys.float_info.max, rtol=0), 0, _LAYERS)
-        return next((divergence for divergence in found if divergence.mismatch.index is not None), None)
+        found = self._divergences(Tolerance(atol=sys.float_info.max, rtol=0), 0, sys.maxsize)
+        # No tolerance excuses another index or another shape, but neither is an overflow.
+        return next((d for d in found if d.max_abs_error == math.inf and d.mismatch.index is not None), None)
 
     def squashed(self) -> Squashed | None:
         before, after = (d.session.run(d.prepare(self._image).feeds) for d in self._detectors)

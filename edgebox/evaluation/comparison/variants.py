@@ -49,17 +49,25 @@ def _float_nodes(model: onnx.ModelProto, wanted: Sequence[str]) -> list[str]:
     return found
 
 
+def _skip_round_trips(model: onnx.ModelProto, original: set[str]) -> None:
+    """The converter joins even two float32 nodes through float16, which would overflow between them."""
+    added = (node for node in model.graph.node if node.op_type == "Cast" and node.name not in original)
+    casts = {node.output[0]: (node.input[0], node.attribute[0].i) for node in added}
+    for node in model.graph.node:
+        for index, name in enumerate(node.input):
+            half, widened = casts.get(name, ("", None))
+            source, narrowed = casts.get(half, ("", None))
+            if (narrowed, widened) == (onnx.TensorProto.FLOAT16, onnx.TensorProto.FLOAT):
+                node.input[index] = source
+
+
 def _fp16(model: onnx.ModelProto, float_nodes: list[str]) -> bytes:
     from onnxruntime.transformers.float16 import convert_float_to_float16
     from onnxruntime.transformers.onnx_model import OnnxModel
 
+    original = {node.name for node in model.graph.node}
     converted = OnnxModel(convert_float_to_float16(model, keep_io_types=True, node_block_list=float_nodes))
-    # It passes even two float32 neighbours through float16, which would overflow between them.
-    made = {name for node in converted.nodes() for name in node.output}
-    for node in converted.nodes():
-        for index, name in enumerate(node.input):
-            if name.endswith("_cast_to_fp32") and (unrounded := name.removesuffix("32") + "16") in made:
-                node.input[index] = unrounded
+    _skip_round_trips(converted.model, original)
     converted.prune_graph()
     converted.topological_sort()  # The converter appends its casts, which other ONNX tools refuse.
     return bytes(converted.model.SerializeToString())

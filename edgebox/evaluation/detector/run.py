@@ -107,7 +107,7 @@ def _warn_of_oddities(run: Run, truth: Dataset) -> None:
     names = truth.file_names or truth.image_ids
     if broken := [name for name, result in zip(names, run.results, strict=True) if result.non_finite]:
         warnings.warn(
-            f"{run.origin.model} gave NaN or infinity for {len(broken):,} images ({some(broken)});"
+            f"{run.origin.model} gave NaN or infinity for {len(broken):,} of the images ({some(broken)});"
             " those boxes are not detections",
             EdgeboxWarning,
             stacklevel=3,
