@@ -85,3 +85,13 @@ def set_diagonal(op: Op, matrices: str, diagonal: str, offset: str) -> Any:
     rows = op("Unsqueeze", rows, int64s(1))
     spread = op("Gather", diagonal, op("Min", rows, columns), axis=-1)
     return select(op, op("Equal", rows, columns), spread, matrices)
+
+
+@mends("TopKV2")
+def top_k(op: Op, x: str, k: str) -> tuple[str, str]:
+    """tf2onnx sorts every type as float32, which makes ties of close doubles and of large integers."""
+    wide = op.type in (TensorProto.DOUBLE, TensorProto.INT32, TensorProto.INT64)
+    keys = x if wide else op("Cast", x, to=TensorProto.FLOAT)
+    count = op("Unsqueeze", op.int64(k), int64s(0))
+    values, indices = op.graph.make_node("TopK", [keys, count], output_count=2).output
+    return op("Cast", values, to=op.type), op("Cast", indices, to=op.graph.get_dtype(op.node.output[1]))
