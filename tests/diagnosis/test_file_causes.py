@@ -202,6 +202,10 @@ def write_rows(planter, row):
             ["class-offset"],
         ),
         (lambda _, n, s, x, y, w, h, W, H: (n, s, x / W, y / H, (x + w) / W, (y + h) / H), ["normalised"]),
+        (
+            lambda k, _, s, x, y, w, h, W, H: (k, s, (x + w / 2) / W, (y + h / 2) / H, w / W, h / H),
+            ["box-format"],
+        ),
         (lambda _, n, s, x, y, w, h, *__: (n, s, y, x, y + h, x + w), ["swapped-axes"]),
     ],
 )

@@ -69,6 +69,25 @@ def readings(dataset: Dataset, side: str) -> Iterator[Trial[Dataset]]:
             yield Trial(tuple(slips), _with_corners(dataset, corners * scale))
 
 
+def score_first(detections: Dataset) -> Iterator[Trial[Dataset]]:
+    """Some tools put a YOLO row's score before its box. All five are fractions, so no reader can tell."""
+    if detections.format != "yolo" or detections.image_sizes is None or detections.scores is None:
+        return
+    sizes = detections.image_sizes[:, [1, 0, 1, 0]][detections.images]
+    numbers = from_corners(detections.xyxy() / sizes, detections.written_as or "cxcywh")
+    boxes, rescored = (
+        np.column_stack([numbers[:, 1:], detections.scores]),
+        replace(detections, scores=numbers[:, 0]),
+    )
+    for box_format, words in BOX_FORMATS.items():
+        slip = Slip(
+            "box-format",
+            f"the detections' rows give the score and then {words}, but YOLO's score comes last",
+            f"move the score to the end of each row, and pass --detections-box-format {box_format}",
+        )
+        yield Trial((slip,), _with_corners(rescored, to_corners(boxes, box_format) * sizes))
+
+
 def unresized(detections: Dataset) -> Iterator[Trial[Dataset]]:
     """The detections mapped back from each square input that their extent suggests."""
     # These load OpenCV, which scoring files does not otherwise need.

@@ -47,7 +47,8 @@ def _clear_winner(
 
 
 def _box_trials(truth: Dataset, detections: Dataset) -> Iterator[Trial[Sides]]:
-    for trial in chain(box_slips.readings(detections, "detections"), box_slips.unresized(detections)):
+    others = box_slips.readings(detections, "detections")
+    for trial in chain(others, box_slips.score_first(detections), box_slips.unresized(detections)):
         yield Trial(trial.slips, (truth, trial.corrected))
     for trial in box_slips.readings(truth, "truth"):
         yield Trial(trial.slips, (trial.corrected, detections))
