@@ -24,14 +24,21 @@ class Index(_Versioned):
     box_format: str
     class_names: dict[str, str] | None
     image_ids: list[str]
+    texts: dict[str, list[str]] = msgspec.field(default_factory=dict)  # For columns stored as indices.
 
 
 def write(
     path: StrPath, index: Index, counts: NDArray[np.int64], columns: Mapping[str, NDArray[Any]]
 ) -> None:
     """`counts` holds each image's number of detections, then each image's number of truths."""
-    header = {"evaluator": np.frombuffer(msgspec.json.encode(index), np.uint8), "counts": counts}
-    arrays: dict[str, Any] = {**header, **columns}
+    arrays: dict[str, Any] = {"counts": counts, **columns}
+    texts = {}
+    for name, column in columns.items():
+        if column.dtype.kind == "U":
+            distinct, arrays[name] = np.unique(column, return_inverse=True)
+            texts[name] = distinct.tolist()
+    text = msgspec.json.encode(msgspec.structs.replace(index, texts=texts))
+    arrays["evaluator"] = np.frombuffer(text, np.uint8)
     with atomic_write(path) as file:
         np.savez(file, **arrays)
 
@@ -53,6 +60,7 @@ def read(path: StrPath, names: Sequence[str]) -> tuple[Index, Iterator[dict[str,
         version = msgspec.json.decode(text, type=_Versioned).version
         if version <= VERSION:
             index = msgspec.json.decode(text, type=Index)
+            arrays |= {name: np.array(ids, str)[arrays[name]] for name, ids in index.texts.items()}
             ends = np.cumsum(arrays["counts"].reshape(2, len(index.image_ids)), axis=1)
             columns = [_split(name, arrays[name], ends[int(name.startswith("truth_"))]) for name in names]
             return index, (dict(zip(names, image, strict=True)) for image in zip(*columns, strict=True))

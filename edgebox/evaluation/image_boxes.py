@@ -105,6 +105,8 @@ def classes(name: str, value: ArrayLike, count: int) -> bytes | NDArray[np.str_]
     array = _column(name, value, count)
     if array.dtype is _WHOLE:
         return array.tobytes()
+    if array.dtype.kind == "U":
+        return array.copy()
     if array.dtype.kind not in "iuf":
         return np.array([id_text(f"{name}[{row}]", id_) for row, id_ in enumerate(array.tolist())], str)
     if array.dtype.kind == "f":  # As detectors give them, in one tensor with the boxes.
