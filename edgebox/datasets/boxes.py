@@ -26,7 +26,7 @@ class Side:
 
 
 def check_boxes(
-    boxes: NDArray[np.float64], box_format: str, where: Callable[[int], str], advice: str = ""
+    boxes: NDArray[np.float64], box_format: str, where: Callable[[int], str], advise: Callable[[], str]
 ) -> None:
     """Refuse the first box that is out of range or has a negative size. `where` locates a row."""
     if not len(boxes):
@@ -45,15 +45,17 @@ def check_boxes(
     if bad.any():
         problem = "has swapped corners" if box_format == "xyxy" else "has a negative size"
         tally = f"{bad.sum():,} of {len(bad):,} boxes do"
-        raise refuse(bad, f"{problem} in the box format {box_format} ({tally}){advice}")
+        raise refuse(bad, f"{problem} in the box format {box_format} ({tally}){advise()}")
 
 
-def other_formats(side: Side, box_format: str) -> str:
-    """The advice to give when corners contradict a format that the user may change."""
-    if box_format != "xyxy":
-        return ""
+def other_formats(side: Side, box_format: str, boxes: NDArray[np.float64]) -> str:
+    """The advice to give when boxes contradict a format that the user may change."""
     flag = f"--{side.name}-box-format"
-    return f"; for left, top, width, height pass {flag} xywh, and for centre and size {flag} cxcywh"
+    if box_format == "xyxy":
+        return f"; for left, top, width, height pass {flag} xywh, and for centre and size {flag} cxcywh"
+    return (
+        f"; every box would fit as corners: pass {flag} xyxy" if (boxes[:, 2:] >= boxes[:, :2]).all() else ""
+    )
 
 
 def to_stored(

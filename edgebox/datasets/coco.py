@@ -67,7 +67,7 @@ def read_instances(file: JsonFile, side: Side) -> Dataset:
     box_format = side.box_format or "xywh"
     values = chain.from_iterable([r.bbox for r in records])
     boxes = np.fromiter(values, np.float64, 4 * len(records)).reshape(-1, 4)
-    check_boxes(boxes, box_format, where, other_formats(side, box_format))
+    check_boxes(boxes, box_format, where, partial(other_formats, side, box_format, boxes))
     stored_format, boxes = to_stored(boxes, box_format)
     sizes = boxes[:, 2:] - boxes[:, :2] if stored_format == "xyxy" else boxes[:, 2:]
     difficult = np.array([r.difficult for r in records], np.bool_)

@@ -127,7 +127,7 @@ def _columns(file: JsonFile) -> Columns:
 def read_results(file: JsonFile, side: Side) -> Dataset:
     (image_ids, images), (class_ids, classes), boxes, scores = _columns(file)
     box_format, where = side.box_format or "xywh", partial(file.where, None)
-    check_boxes(boxes, box_format, where, other_formats(side, box_format))
+    check_boxes(boxes, box_format, where, partial(other_formats, side, box_format, boxes))
     stored_format, boxes = to_stored(boxes, box_format)
     return Dataset(
         source=str(file.path),

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from edgebox.datasets.boxes import Side, check_boxes, to_stored
+from edgebox.datasets.boxes import Side, check_boxes, other_formats, to_stored
 from edgebox.datasets.dataset import Dataset, id_order, is_integer
 from edgebox.datasets.images import image_key
 from edgebox.datasets.sources import place
@@ -58,7 +58,11 @@ class Rows:
     def dataset(self, source: Path, format: str, box_format: str, advice: str = "") -> Dataset:
         """Check the rows and make them columns, with one image for each file."""
         numbers = self.numbers
-        check_boxes(numbers[:, :4], box_format, self.where, advice)
+
+        def advise() -> str:
+            return "" if format == "voc" else advice or other_formats(self.side, box_format, numbers[:, :4])
+
+        check_boxes(numbers[:, :4], box_format, self.where, advise)
         scores = numbers[:, 4].copy() if self.side.scored else None
         if scores is not None and not np.isfinite(scores).all():
             raise EdgeboxError(f"{self.where(int(np.isfinite(scores).argmin()))}: the score is not finite")

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from edgebox.datasets.boxes import Side, other_formats
+from edgebox.datasets.boxes import Side
 from edgebox.datasets.dataset import Dataset, is_integer
 from edgebox.datasets.lines import is_number, malformed, read_rows
 from edgebox.datasets.rows import Rows
@@ -22,7 +22,7 @@ def read_text_labels(source: Path, files: Sequence[Path], side: Side, known: Col
     if not side.scored:
         _drop_scores(rows)
     _refuse_extra_numbers(rows, known)
-    return rows.dataset(source, "text", box_format, _score_last(rows) or other_formats(side, box_format))
+    return rows.dataset(source, "text", box_format, _score_last(rows))
 
 
 def gather(files: Sequence[Path], side: Side, expected: str) -> Rows:

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from edgebox.datasets.boxes import Side, other_formats
+from edgebox.datasets.boxes import Side
 from edgebox.datasets.dataset import Dataset
 from edgebox.datasets.lines import malformed, read_rows
 from edgebox.datasets.rows import Rows
@@ -39,7 +39,7 @@ def read_yolo(source: Path, files: Sequence[Path], side: Side) -> Dataset:
     if 0 < len(scored_truth) < len(rows.labels):
         raise EdgeboxError(f"{scored_truth[0]}: expected {_TRUTH_ROW}, got 6 fields")
     _refuse_pixels(rows)
-    dataset = rows.dataset(source, "yolo", box_format, other_formats(side, box_format))
+    dataset = rows.dataset(source, "yolo", box_format)
     return dataset if side.scored else _drop_repeats(dataset, rows)
 
 

@@ -232,6 +232,13 @@ def test_a_refusal_names_the_slip(planter, row, options, named):
         causes_of(*write_rows(planter, row), **options)
 
 
+def test_corners_that_lie_outside_the_image_are_named_by_the_refusal(planter):
+    planter.records[0]["bbox"] = [-30, 5, 20, 20]
+    planter.boxes(BOX_SLIPS["corners"][0])
+    with pytest.raises(EdgeboxError, match=r"negative size.*--detections-box-format xyxy"):
+        planter.causes()
+
+
 def test_fractions_are_named_without_image_sizes(planter):
     planter.boxes(BOX_SLIPS["fractions"][0])
     planter.truth["images"] = [{"id": id_} for id_ in planter.sizes]
