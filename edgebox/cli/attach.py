@@ -1,0 +1,72 @@
+"""`edgebox attach`"""
+
+import json
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from edgebox.cli.options import Json
+from edgebox.errors import EdgeboxError
+
+
+def _pair(flag: str, form: str, text: str) -> tuple[str, str]:
+    left, _, right = (part.strip() for part in text.partition("="))
+    if not left or not right:
+        raise EdgeboxError(f"{flag} is {text!r}; expected {form}")
+    return left, right
+
+
+def _value(name: str, text: str) -> object:
+    try:
+        values = json.loads(f"[{text}]")
+    except (ValueError, RecursionError):
+        raise EdgeboxError(
+            f"--set {name} is {text[:60]!r}; expected a number, 1,2 or [[1,2],[3,4]]"
+        ) from None
+    return values[0] if len(values) == 1 else values
+
+
+def command(
+    model: Annotated[str, typer.Argument(metavar="MODEL.onnx", help="The detector.")],
+    graph: Annotated[
+        str, typer.Argument(metavar="GRAPH", help="The loss or metric: a shipped model's name, or a file.")
+    ],
+    out: Annotated[Path, typer.Option(metavar="FILE.onnx", help="The joined model.")],
+    connect: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="OUT=IN", help="Feed the model's output OUT to the graph's input IN. May repeat."
+        ),
+    ] = None,
+    values: Annotated[
+        list[str] | None,
+        typer.Option("--set", metavar="IN=VALUE", help="Fix an input of the graph in the file. May repeat."),
+    ] = None,
+    sample: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="FILE.npz", help="Check on these inputs of the joined model, not generated ones."
+        ),
+    ] = None,
+    as_json: Json = False,
+) -> None:
+    """Write one ONNX file in which a detector's outputs feed a loss or metric."""
+    from edgebox.attach import attach
+    from edgebox.report.attach import attachment_json, print_attachment
+    from edgebox.report.terminal import print_json
+    from edgebox.verify import read_arrays
+
+    settings = (_pair("--set", "IN=VALUE", text) for text in values or ())
+    attachment = attach(
+        model,
+        graph,
+        out,
+        connect=[_pair("--connect", "OUT=IN", text) for text in connect or ()],
+        values={name: _value(name, text) for name, text in settings},
+        sample=read_arrays(sample) if sample else None,
+    )
+    if as_json:
+        print_json(attachment_json(attachment))
+    else:
+        print_attachment(attachment)
