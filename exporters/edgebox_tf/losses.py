@@ -1,0 +1,141 @@
+"""Keras losses over the shipped graphs. Import this module before loading a model that used one."""
+
+from collections.abc import Callable
+from typing import Any, ClassVar
+
+import keras
+import tensorflow as tf
+
+from edgebox.errors import EdgeboxError
+from edgebox.ops.arguments import ImageSize, check_image_size, check_prediction_cells, check_weights
+from edgebox.ops.variants import (
+    BOX_FORMATS,
+    BoxFormat,
+    BoxLoss,
+    ClassMask,
+    Convention,
+    check_choice,
+    check_loss_options,
+)
+from edgebox_tf.graphs import overlap
+from edgebox_tf.graphs.boxes import as_float32
+from edgebox_tf.graphs.yolo_loss import yolo_loss
+
+__all__ = ["CIoULoss", "DIoULoss", "GIoULoss", "IoULoss", "YoloLoss"]
+
+_serializable: Callable[[type], type] = keras.saving.register_keras_serializable(package="edgebox")
+
+
+class _Loss(keras.losses.Loss):  # type: ignore[misc]
+    """Saves its `options`. `base` takes Keras's own `reduction`, `name` and `dtype`."""
+
+    def __init__(self, options: dict[str, Any], base: dict[str, Any]) -> None:
+        # Boxes in pixels overflow half precision, whatever the global policy is.
+        super().__init__(**{"dtype": "float32", **base})
+        self.options = options
+
+    def get_config(self) -> dict[str, Any]:
+        return {**super().get_config(), **self.options}
+
+
+class _OverlapLoss(_Loss):
+    """Boxes `[..., 4]` -> one loss per box, which Keras then weights and reduces."""
+
+    _function: ClassVar[Callable[..., tf.Tensor]]
+
+    def __init__(self, *, box_format: BoxFormat, **base: Any) -> None:
+        check_choice("box_format", box_format, BOX_FORMATS)
+        super().__init__({"box_format": box_format}, base)
+
+    def call(self, y_true: tf.Tensor, y_pred: tf.Tensor) -> tf.Tensor:
+        return type(self)._function(y_pred, y_true, **self.options)
+
+
+@_serializable
+class IoULoss(_OverlapLoss):
+    """1 - IoU, or -ln max(IoU, 1e-7) with `log`. It has no gradient while the boxes are apart."""
+
+    _function = overlap.iou_loss
+
+    def __init__(self, *, box_format: BoxFormat, log: bool = False, **base: Any) -> None:
+        super().__init__(box_format=box_format, **{"name": "iou_loss", **base})
+        self.options["log"] = log
+
+
+@_serializable
+class GIoULoss(_OverlapLoss):
+    """1 - GIoU."""
+
+    _function = overlap.giou_loss
+
+
+@_serializable
+class DIoULoss(_OverlapLoss):
+    """1 - DIoU."""
+
+    _function = overlap.diou_loss
+
+
+@_serializable
+class CIoULoss(_OverlapLoss):
+    """1 - CIoU."""
+
+    _function = overlap.ciou_loss
+
+
+def _labels_and_counts(y_true: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+    """Move each image's real rows to the front, and count them."""
+    if y_true.shape.rank not in (3, None):
+        raise EdgeboxError(f"labels has shape {y_true.shape.as_list()}; expected [N, M, 5]")
+    # A row of zeros is what `padded_batch` and `np.zeros` leave; read as a label, it would be learnt.
+    padding = tf.cast((y_true[..., -1] < 0) | tf.reduce_all(tf.equal(y_true, 0.0), -1), tf.int32)
+    order = tf.argsort(padding, stable=True)
+    return tf.gather(y_true, order, batch_dims=1), tf.reduce_sum(1 - padding, -1)
+
+
+@_serializable
+class YoloLoss(_Loss):
+    """The total of `edgebox_tf.yolo_loss`, whose options it takes.
+
+    `y_pred` is `[N, S, S, C + 5B]`. `y_true` is `[N, M, 5]`: cxcywh in pixels, then the class. A row
+    whose class is negative, or which is all zeros, is padding. Sample weights are per image.
+    """
+
+    def __init__(
+        self,
+        *,
+        image_size: ImageSize,
+        boxes_per_cell: int,
+        convention: Convention = "standard",
+        class_mask: ClassMask = "object",
+        box_loss: BoxLoss = "sse",
+        coord_weight: float = 5.0,
+        noobject_weight: float = 0.5,
+        **base: Any,
+    ) -> None:
+        check_prediction_cells([None, None, None], boxes_per_cell)
+        check_loss_options(convention, class_mask, box_loss)
+        check_weights(coord_weight, noobject_weight)
+        options = {
+            "image_size": check_image_size(image_size),
+            "boxes_per_cell": boxes_per_cell,
+            "convention": convention,
+            "class_mask": class_mask,
+            "box_loss": box_loss,
+            "coord_weight": coord_weight,
+            "noobject_weight": noobject_weight,
+        }
+        super().__init__(options, base)
+
+    def __call__(self, y_true: Any, y_pred: Any, sample_weight: Any = None) -> tf.Tensor:
+        # The graph gives the mean over a batch, so only other reductions need it run image by image.
+        if sample_weight is None and self.reduction in ("sum_over_batch_size", "mean"):
+            return self._mean(y_true, y_pred)
+        return super().__call__(y_true, y_pred, sample_weight)
+
+    def call(self, y_true: tf.Tensor, y_pred: tf.Tensor) -> tf.Tensor:
+        images = (y_true[:, tf.newaxis], y_pred[:, tf.newaxis])
+        return tf.map_fn(lambda image: self._mean(*image), images, fn_output_signature=tf.float32)
+
+    def _mean(self, y_true: Any, y_pred: Any) -> tf.Tensor:
+        return yolo_loss(y_pred, *_labels_and_counts(as_float32(y_true)), **self.options).total
