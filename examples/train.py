@@ -1,0 +1,118 @@
+"""Train a small YOLO on generated shapes, export it, attach its loss, and compare the two runtimes.
+
+python examples/train.py out/training
+"""
+
+import argparse
+import json
+import math
+from pathlib import Path
+from typing import Any
+
+import cv2
+import keras
+import numpy as np
+import onnx
+import shapes
+from numpy.typing import NDArray
+from validation_loss import validation_loss
+
+import edgebox_tf
+from edgebox.attach import attach
+from edgebox_tf.losses import YoloLoss
+
+SIDE = 96
+BOXES_PER_CELL = 2
+BATCH = 32
+LAYERS = ((16, 2), (32, 2), (48, 2), (48, 1), (64, 2), (64, 1))  # Channels, stride: a 6×6 grid.
+LOSS_MODEL = "yolo_loss_response_ciou"  # The shipped model for the options in `train`.
+
+Examples = tuple[NDArray[np.uint8], NDArray[np.float32]]
+
+
+def examples(count: int, seed: int) -> Examples:
+    """Images, and labels in their pixels. Rows with class -1 are padding."""
+    random = np.random.default_rng(seed)
+    images = np.empty((count, SIDE, SIDE, 3), np.uint8)
+    labels = np.full((count, shapes.MAX_SHAPES, 5), -1, np.float32)
+    for index in range(count):
+        image, rows = shapes.scene(random)
+        images[index] = cv2.resize(image, (SIDE, SIDE))
+        labels[index, : len(rows)] = rows * (SIDE, SIDE, SIDE, SIDE, 1)
+    return images, labels
+
+
+def build() -> keras.Model:
+    """RGB in 0..1 -> `[N, 6, 6, C + 5B]`."""
+    features = images = keras.Input((SIDE, SIDE, 3), name="images")
+    for channels, stride in LAYERS:
+        features = keras.layers.Conv2D(channels, 3, stride, padding="same", use_bias=False)(features)
+        features = keras.layers.ReLU()(keras.layers.BatchNormalization(momentum=0.9)(features))
+    depth = len(shapes.CLASSES) + 5 * BOXES_PER_CELL
+    # Starting low suits most cells, which hold nothing, and most boxes, which are small.
+    low = keras.initializers.Constant(-1.0)
+    predictions = keras.layers.Conv2D(depth, 1, activation="sigmoid", bias_initializer=low)(features)
+    return keras.Model(images, predictions, name="shapes")
+
+
+def batches(images: NDArray[np.uint8], labels: NDArray[np.float32]) -> Any:
+    random = np.random.default_rng(0)
+    while True:
+        chosen = random.integers(0, len(images), BATCH)
+        yield images[chosen] / np.float32(255), labels[chosen]
+
+
+def train(steps: int) -> keras.Model:
+    keras.utils.set_random_seed(0)
+    model = build()
+    rate = keras.optimizers.schedules.CosineDecay(
+        1e-4, steps - steps // 20, 0.0, warmup_target=5e-3, warmup_steps=steps // 20
+    )
+    model.compile(
+        optimizer=keras.optimizers.AdamW(rate, weight_decay=0.05),
+        loss=YoloLoss(image_size=SIDE, boxes_per_cell=BOXES_PER_CELL, class_mask="response", box_loss="ciou"),
+    )
+    model.fit(
+        batches(*examples(steps * 5, seed=0)), epochs=10, steps_per_epoch=math.ceil(steps / 10), verbose=2
+    )
+    return model
+
+
+def export(model: keras.Model, path: Path) -> None:
+    edgebox_tf.export(
+        lambda images: {"predictions": model(images, training=False)},
+        [f"images:float32:N,{SIDE},{SIDE},3"],
+        path,
+    )
+    # With these, `edgebox eval` and `edgebox attach` need no flags to read the output.
+    proto = onnx.load(path)
+    proto.metadata_props.add(key="names", value=json.dumps(shapes.CLASSES))
+    proto.metadata_props.add(key="edgebox.boxes_per_cell", value=str(BOXES_PER_CELL))
+    onnx.save(proto, path)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description="Train, export and check a detector of generated shapes.")
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("--steps", type=int, default=2000)
+    arguments = parser.parse_args()
+    folder = arguments.folder
+    folder.mkdir(parents=True, exist_ok=True)
+
+    model = train(arguments.steps)
+    model.save(folder / "shapes.keras")
+    export(model, folder / "shapes.onnx")
+    joined = attach(folder / "shapes.onnx", LOSS_MODEL, folder / "shapes_with_loss.onnx")
+
+    pixels, labels = examples(256, seed=1)
+    images, counts = pixels / np.float32(255), (labels[..., 4] >= 0).sum(axis=1)
+    np.savez(folder / "validation.npz", images=images, labels=labels, counts=counts)
+    expected = model.evaluate(images, labels, verbose=0)
+    actual = validation_loss(joined.path, folder / "validation.npz")
+    print(f"validation loss: TensorFlow {expected:.6f}, ONNX Runtime {actual:.6f}")
+    if not math.isclose(expected, actual, rel_tol=1e-4):
+        raise SystemExit("the two runtimes disagree")
+
+
+if __name__ == "__main__":
+    main()
