@@ -72,7 +72,7 @@ def command(
     """Run a detector on labelled images: mAP, and latency by stage."""
     from edgebox import datasets
     from edgebox.evaluation import Protocol, diagnosis
-    from edgebox.evaluation.detector import Detector, Job, Shard, write_shard
+    from edgebox.evaluation.detector import Detector, Job, Shard, model_threads, write_shard
     from edgebox.report.diagnosis import diagnosis_json, print_diagnosis
     from edgebox.report.evaluation import evaluation_json, print_evaluation
     from edgebox.report.terminal import print_json, progress, tell
@@ -97,6 +97,7 @@ def command(
     if len(sessions) > 1:
         raise EdgeboxError("eval runs on one provider; `edgebox compare` takes the same flags and several")
     [(provider, session)] = sessions.items()
+    session["threads"] = threads or model_threads(provider, readers)
     overrides = detector_options.overrides(
         size=size,
         resize=resize,

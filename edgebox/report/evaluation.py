@@ -27,6 +27,7 @@ def origin_json(origin: Origin) -> dict[str, Any]:
         "model_sha256": origin.recipe.model_sha256,
         "head": origin.recipe.head,
         "provider": origin.recipe.provider,
+        "threads": origin.threads,
         "placement": origin.placement,
         "fallback": origin.fallback or None,
         "settings": origin.recipe.settings,
@@ -69,5 +70,5 @@ def print_evaluation(evaluation: Evaluation) -> None:
     if evaluation.resumed:
         notes.append(f"Resumed: {evaluation.resumed:,} images come from an interrupted run.")
     say(" ".join(notes))
-    if origin.recipe.provider == "cpu":
-        say("Reading takes cores from the model, unless --readers is 0.")
+    if origin.recipe.provider == "cpu" and origin.threads:
+        say(f"Model threads: {origin.threads}. For its latency with every core to itself, use --readers 0.")

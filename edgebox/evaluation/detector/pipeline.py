@@ -1,6 +1,5 @@
 """Running detectors over image files, reading ahead while the models work."""
 
-import os
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -13,8 +12,10 @@ import cv2
 
 from edgebox.datasets import read_image
 from edgebox.evaluation.detector.detector import Detector, ImageResult, Prepared
+from edgebox.ops.tiles import thread_count
 
 _AHEAD = 4  # Images waiting per reader.
+_FEW_CORES = 4
 
 
 class Progress(Protocol):
@@ -29,8 +30,19 @@ def no_progress(label: str, total: int, *, done: int = 0) -> AbstractContextMana
     return nullcontext(lambda: None)
 
 
-def _default_readers() -> int:
-    return max(1, min(4, (os.cpu_count() or 1) // 2))
+def _default_readers(provider: str) -> int:
+    return max(1, thread_count() // (4 if provider == "cpu" else 2))
+
+
+def model_threads(provider: str, readers: int | None) -> int | None:
+    """The threads that leave each reader a core on a small machine; None for ONNX Runtime's own choice.
+
+    A model's threads wait for each other, so one that shares its core with a reader holds up them all.
+    """
+    readers = _default_readers(provider) if readers is None else readers
+    if provider != "cpu" or not readers or thread_count() > _FEW_CORES:
+        return None
+    return max(1, thread_count() - readers)
 
 
 def _prepare(detectors: Sequence[Detector], path: Path) -> list[Prepared]:
@@ -67,7 +79,7 @@ def detect_files(
 
     `readers` threads decode and preprocess ahead of the models; with 0, nothing overlaps.
     """
-    readers = _default_readers() if readers is None else readers
+    readers = _default_readers(detectors[0].session.provider) if readers is None else readers
     images = _read_ahead(detectors, paths, readers) if readers else (_prepare(detectors, p) for p in paths)
     for index, inputs in enumerate(images):
         # Detectors take turns to go first, since that one shares the cores with the reader.

@@ -27,6 +27,7 @@ class Origin(msgspec.Struct, frozen=True):
     placement: dict[str, int]  # Provider -> nodes.
     fallback: str  # The tensor work that left the provider, where that was allowed.
     first_run_seconds: float
+    threads: int | None = None  # None for ONNX Runtime's own choice.
 
     @classmethod
     def of(cls, detector: Detector, model: str) -> "Origin":
@@ -38,6 +39,7 @@ class Origin(msgspec.Struct, frozen=True):
             placement.counts,
             placement.problem,
             detector.first_run_seconds,
+            detector.session_settings.get("threads"),
         )
 
 
