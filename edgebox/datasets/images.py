@@ -1,5 +1,6 @@
 """Finding, measuring and decoding images. Sizes and pixels are both as displayed, after EXIF rotation."""
 
+import io
 from collections.abc import Iterable
 from pathlib import Path, PurePosixPath
 from unicodedata import normalize
@@ -9,13 +10,13 @@ from numpy.typing import NDArray
 
 from edgebox.datasets import limits
 from edgebox.datasets.dataset import Dataset
-from edgebox.datasets.image_header import Header, read_header
-from edgebox.datasets.sources import Bytes, list_files, mapped, read_bytes, some
+from edgebox.datasets.image_header import read_header
+from edgebox.datasets.sources import list_files, opened, read_bytes, some
 from edgebox.errors import EdgeboxError
 from edgebox.files import StrPath
 
 SUFFIXES = (".bmp", ".jfif", ".jpeg", ".jpg", ".pgm", ".png", ".ppm", ".tif", ".tiff", ".webp")
-_KINDS = "JPEG, PNG, WebP, TIFF, BMP or PPM"
+_JPEG_START, _JPEG_END = b"\xff\xd8", b"\xff\xd9"
 # EXIF orientation -> whether the axes swap, then the step along the rows and along the columns.
 _TURNS = {
     2: (False, 1, -1),
@@ -97,22 +98,10 @@ def refuse_shared(files: list[Path], names: tuple[str, ...], source: str) -> Non
             )
 
 
-def _header(path: Path, content: Bytes) -> Header:
-    header = read_header(content)
-    if header is None or min(header.height, header.width) < 1:
-        raise EdgeboxError(f"the image {path} is truncated or corrupt, or is not {_KINDS}")
-    if header.height * header.width > limits.IMAGE_PIXELS:
-        raise EdgeboxError(
-            f"the image {path} is {header.width:,}×{header.height:,}; "
-            f"the limit is {limits.IMAGE_PIXELS:,} pixels"
-        )
-    return header
-
-
 def image_size(path: StrPath) -> tuple[int, int]:
     """(height, width) as displayed, from the file's header alone."""
-    with mapped(Path(path), limits.IMAGE_BYTES) as content:
-        height, width, orientation = _header(Path(path), content)
+    with opened(Path(path), limits.IMAGE_BYTES) as file:
+        height, width, orientation = read_header(Path(path), file)
     return (width, height) if orientation in _TURNS and _TURNS[orientation][0] else (height, width)
 
 
@@ -122,7 +111,11 @@ def read_image(path: StrPath) -> NDArray[np.uint8]:
 
     path = Path(path)
     content = read_bytes(path, limits.IMAGE_BYTES)
-    height, width, orientation = _header(path, content)
+    file = io.BytesIO(content)
+    height, width, orientation = read_header(path, file)
+    # Some JPEG decoders would fill an image that lacks its end marker with grey.
+    if content.startswith(_JPEG_START) and content.rfind(_JPEG_END, file.tell()) < 0:
+        raise EdgeboxError(f"the image {path} is truncated or corrupt")
     try:
         pixels = cv2.imdecode(
             np.frombuffer(content, np.uint8), cv2.IMREAD_COLOR | cv2.IMREAD_IGNORE_ORIENTATION

@@ -1,6 +1,5 @@
 """Opening users' files and folders, and pointing at places in them."""
 
-import mmap
 import os
 import stat
 from collections.abc import Collection, Iterable, Iterator
@@ -9,8 +8,6 @@ from pathlib import Path
 from typing import BinaryIO
 
 from edgebox.errors import EdgeboxError
-
-Bytes = bytes | mmap.mmap
 
 
 @contextmanager
@@ -33,17 +30,6 @@ def opened(path: Path, limit: int) -> Iterator[BinaryIO]:
 def read_bytes(path: Path, limit: int) -> bytes:
     with opened(path, limit) as file:
         return file.read()
-
-
-@contextmanager
-def mapped(path: Path, limit: int) -> Iterator[Bytes]:
-    """The file's content, fetched from the disk only where it is looked at."""
-    with opened(path, limit) as file:
-        if not file.read(1):
-            yield b""
-            return
-        with mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
-            yield content
 
 
 def decode(path: Path, content: bytes) -> str:

@@ -86,6 +86,7 @@ def test_damaged_annotations(tmp_path, name):
     assert 0 < accepted < ROUNDS
 
 
+@pytest.mark.filterwarnings(r"ignore:::PIL\..*")
 @pytest.mark.parametrize("suffix", [".jpg", ".png", ".webp", ".tif", ".bmp", ".ppm"])
 def test_damaged_images(tmp_path, suffix):
     path = tmp_path / "image"

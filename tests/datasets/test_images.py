@@ -5,9 +5,10 @@ from pathlib import Path
 import cv2
 import numpy as np
 import pytest
+from PIL import Image, ImageOps
 
 from edgebox import EdgeboxError, datasets
-from tests.datasets.helpers import blank, encode, exif, instances, rows, turned_jpeg, write
+from tests.datasets.helpers import encode, exif, instances, rows, turned_jpeg, write
 
 PIXELS = np.random.default_rng(0).integers(0, 256, (20, 60, 3), np.uint8)
 ENCODINGS = [
@@ -103,10 +104,20 @@ def test_a_download_that_left_zeros_is_named(tmp_path):
         datasets.read_image(saved(tmp_path, encode(PIXELS, ".jpg")[:-500] + bytes(5000)))
 
 
+@pytest.mark.filterwarnings("ignore:Image size")
 @pytest.mark.parametrize("read", [datasets.image_size, datasets.read_image])
-def test_too_many_pixels_are_refused_from_the_header(tmp_path, read):
-    with pytest.raises(EdgeboxError, match="20,000×10,000; the limit"):
-        read(saved(tmp_path, blank()[:16] + struct.pack(">II", 20_000, 10_000) + blank()[24:]))
+@pytest.mark.parametrize("width", [15_001, 20_000])
+def test_too_many_pixels_are_refused_from_the_header(tmp_path, read, width):
+    with pytest.raises(EdgeboxError, match="over 150,000,000 pixels"):
+        read(saved(tmp_path, b"P6 %d 10000 255 " % width))
+
+
+@pytest.mark.parametrize("orientation", range(1, 9))
+def test_a_turned_tiff(tmp_path, orientation):
+    Image.fromarray(PIXELS).save(path := tmp_path / "a.tif", tiffinfo={274: orientation})
+    expected = np.array(ImageOps.exif_transpose(Image.open(path)))[..., ::-1]
+    assert datasets.image_size(path) == expected.shape[:2]
+    assert np.array_equal(datasets.read_image(path), expected)
 
 
 def found(folder, names, present):
