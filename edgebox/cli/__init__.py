@@ -1,6 +1,7 @@
 """The `edgebox` command. Each subcommand's module imports the heavy libraries only when it runs."""
 
 import importlib
+import io
 import os
 import sys
 import warnings
@@ -54,6 +55,8 @@ def _run() -> None:
 
 def main() -> None:
     """Run a command. Exit 0 when fine, 1 when a check failed, 2 on bad input or a missing provider."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # A class name must not crash a narrow encoding.
     warnings.showwarning = lambda message, *_, **__: _tell(f"warning: {message}")
     try:
         _run()

@@ -1,5 +1,6 @@
 """Printing to the terminal. Text from users' files is shown as text, never as markup or escapes."""
 
+import json
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -50,7 +51,8 @@ def print_table(
 
 def print_json(result: object) -> None:
     """Print one JSON object. NaN and infinity become null."""
-    print(msgspec.json.format(msgspec.json.encode(result), indent=2).decode())
+    # Through json for its escapes: the output is ASCII, and so the same in every encoding and terminal.
+    print(json.dumps(msgspec.json.decode(msgspec.json.encode(result)), indent=2))
 
 
 @contextmanager
