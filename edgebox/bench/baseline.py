@@ -46,9 +46,10 @@ class _Saved(msgspec.Struct):
     results: list[_Row]
 
 
-def _csv_cell(column: str, text: str) -> str:
-    # A spreadsheet may have saved a decimal comma; we may have put an apostrophe before a formula.
-    return text.strip().replace(",", ".") if column.endswith("_us") else text.strip().removeprefix("'")
+def _csv_cell(column: str, text: str, delimiter: str) -> str:
+    if column.endswith("_us") and delimiter != ",":  # Spreadsheets with a decimal comma save these.
+        return text.strip().replace(",", ".")
+    return text.strip().removeprefix("'")  # Written before a name that starts like a formula.
 
 
 def _from_csv(text: str) -> dict[str, Any]:
@@ -62,7 +63,11 @@ def _from_csv(text: str) -> dict[str, Any]:
     if any(len(line) < len(columns) for line in lines):
         raise csv.Error("a row is cut short")
     rows = [
-        {column: _csv_cell(column, cell) for column, cell in zip(columns, line, strict=False) if cell.strip()}
+        {
+            column: _csv_cell(column, cell, delimiter)
+            for column, cell in zip(columns, line, strict=False)
+            if cell.strip()
+        }
         for line in lines
     ]
     first = rows[0] if rows else {}

@@ -151,3 +151,4 @@ def require(provider: str) -> None:
     _require_build(provider)
     _require_driver(provider)
     library(provider)
+    library(CUDA)  # It holds TensorRT's tensors too, and takes the nodes that TensorRT declines.

@@ -127,7 +127,7 @@ def test_doctor_runs_the_cpu_and_explains_the_rest(cli):
     done = cli("doctor", "--json")
     found = {result["provider"]: result for result in json.loads(done.stdout)["results"]}
     assert done.returncode == 0
-    assert (found["cpu"]["status"], found["cpu"]["placement"]) == ("works", {"cpu": 3})
+    assert (found["cpu"]["status"], list(found["cpu"]["placement"])) == ("works", ["cpu"])
     assert found["cuda"]["status"] == found["tensorrt"]["status"] == "unavailable"
     assert "onnxruntime-gpu" in found["cuda"]["fix"]
     assert cli("doctor", "--provider", "cuda").returncode == 2

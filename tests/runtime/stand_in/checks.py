@@ -14,6 +14,7 @@ import numpy as np
 import onnxruntime
 import pytest
 
+import edgebox
 from edgebox import EdgeboxError, Session, shipped
 from edgebox.runtime import NotApplicable, PlacementError, ProviderUnavailable, is_device_tensor, tensorrt
 from edgebox.runtime.binding import core
@@ -209,6 +210,25 @@ def test_threads_get_their_own_results():
 def test_a_result_sized_by_its_data_is_never_replayed():
     session = Session(model("y = NonZero(x)", "(float[N] x) => (int64[1, M] y)"), "cuda", cuda_graph=True)
     assert session.capture_obstacle == "its NonZero sizes its result by its data"
+
+
+@recent
+def test_the_functions_keep_gpu_tensors_there_and_replay(counts):
+    upload = Session(COPY, "cuda").to_device
+    boxes, batch = upload(X), reference("yolo_loss").cases["ordinary"].inputs
+    batch = [upload(batch[name]) for name in ("predictions", "labels", "counts")]
+    for _ in range(3):
+        counts.reset()
+        results = [
+            edgebox.ciou(boxes, boxes, box_format="xyxy", provider="cuda"),
+            edgebox.iou(boxes, boxes, box_format="xyxy", pairwise=True, provider="cuda"),
+            edgebox.yolo_masks(boxes, image_size=64, grid=5, provider="cuda").objects,
+            edgebox.yolo_loss(*batch, image_size=448, boxes_per_cell=2, provider="cuda").total,
+        ]
+        assert all(map(is_device_tensor, results))
+        assert [result.shape() for result in results] == [[3], [3, 3], [3, 5, 5], []]
+        assert counts.downloads == 0
+    assert (counts.replays, counts.kernels) == (4, 0)
 
 
 def test_a_gpu_tensor_that_does_not_fit_is_named():

@@ -7,7 +7,11 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { HOST_TO_DEVICE = 1, DEVICE_TO_HOST = 2 };
+enum { HOST_TO_DEVICE = 1, DEVICE_TO_HOST = 2, ILLEGAL_WHILE_CAPTURING = 900, STALE = 999 };
+
+/* A graph is a list of copies. `first` is set while this thread captures one. */
+struct Copy { void *to; const void *from; size_t bytes; int direction; void *captured; struct Copy *next; };
+static __thread struct Copy *first, *last;
 
 /* Read and reset by the tests. */
 struct { long uploads, downloads, kernels, captures, replays; } stand_in_counts;
@@ -59,6 +63,7 @@ int __cudaPushCallConfiguration(void) { stand_in_counts.kernels++; return 0; }
 /* Memory. Zeroed, so that a kernel which did nothing always gives the same wrong result. */
 
 int cudaMalloc(void **memory, size_t bytes) {
+    if (first) return ILLEGAL_WHILE_CAPTURING;
     size_t start = (size_t)calloc(bytes + 512, 1);
     *memory = (void *)((start + 255) & ~(size_t)255);
     return start ? 0 : 2;
@@ -66,6 +71,7 @@ int cudaMalloc(void **memory, size_t bytes) {
 int cudaMallocHost(void **memory, size_t bytes) { return cudaMalloc(memory, bytes); }
 
 int cudaMemcpy(void *to, const void *from, size_t bytes, int direction) {
+    if (first) return ILLEGAL_WHILE_CAPTURING;
     stand_in_counts.uploads += direction == HOST_TO_DEVICE;
     stand_in_counts.downloads += direction == DEVICE_TO_HOST;
     memmove(to, from, bytes);
@@ -73,9 +79,6 @@ int cudaMemcpy(void *to, const void *from, size_t bytes, int direction) {
 }
 
 /* Graphs. As on a real GPU, a capture records addresses and runs nothing. */
-
-struct Copy { void *to; const void *from; size_t bytes; int direction; struct Copy *next; };
-static __thread struct Copy *first, *last;
 
 int cudaStreamBeginCapture(void) {
     stand_in_counts.captures++;
@@ -89,18 +92,21 @@ int cudaGraphInstantiate(struct Copy **ready, struct Copy *graph) { *ready = gra
 int cudaMemcpyAsync(void *to, const void *from, size_t bytes, int direction) {
     if (!first) return cudaMemcpy(to, from, bytes, direction);
     last = last->next = malloc(sizeof *last);
-    *last = (struct Copy){to, from, bytes, direction, NULL};
+    *last = (struct Copy){to, from, bytes, direction, memcpy(malloc(bytes), from, bytes), NULL};
     return 0;
 }
 
 int cudaGraphLaunch(struct Copy *graph) {
     stand_in_counts.replays++;
-    for (struct Copy *copy = graph->next; copy; copy = copy->next)
+    for (struct Copy *copy = graph->next; copy; copy = copy->next) {
+        /* Kernels upload their parameters from host memory. A real GPU would read whatever is there now. */
+        if (copy->direction == HOST_TO_DEVICE && memcmp(copy->from, copy->captured, copy->bytes)) return STALE;
         cudaMemcpy(copy->to, copy->from, copy->bytes, copy->direction);
+    }
     return 0;
 }
 
-/* Waiting for the GPU during a capture is an error (900), which is how a real one exposes host reads. */
-int cudaStreamSynchronize(void) { return first ? 900 : 0; }
-int cudaDeviceSynchronize(void) { return first ? 900 : 0; }
+/* A kernel that reads a result on the host must wait for it, and so cannot be captured. */
+int cudaStreamSynchronize(void) { return first ? ILLEGAL_WHILE_CAPTURING : 0; }
+int cudaDeviceSynchronize(void) { return first ? ILLEGAL_WHILE_CAPTURING : 0; }
 const char *cudaGetErrorString(int status) { return "the stand-in GPU refused a call"; }
