@@ -9,7 +9,7 @@ import typer
 
 from edgebox import files, shipped
 from edgebox.cli import provider_options as flags
-from edgebox.cli.options import Json, Models, Providers
+from edgebox.cli.options import Json, Models, Providers, Report
 from edgebox.errors import EdgeboxError
 
 _BUDGET_S = 10.0  # By default, many models share this, and one gets a second.
@@ -89,6 +89,7 @@ def command(
     fp16: flags.Fp16 = False,
     tf32: flags.Tf32 = False,
     ranges: flags.Ranges = None,
+    report: Report = None,
     json: Json = False,
 ) -> None:
     """Time models: loading, first run and steady percentiles, with the providers taking turns."""
@@ -136,5 +137,9 @@ def command(
             terminal.print_json(without_samples(result))
         else:
             print_benchmark(result)
+    if report:
+        from edgebox.report.html.bench import write_report
+
+        write_report(report, result)
     if not result.passed:
         raise typer.Exit(1)

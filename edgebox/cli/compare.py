@@ -111,6 +111,7 @@ def command(
     ranges: provider_options.Ranges = None,
     threads: provider_options.Threads = None,
     readers: detector_options.Readers = 0,
+    report: options.Report = None,
     json: options.Json = False,
 ) -> None:
     """Compare models, precisions or providers on the same images: mAP, latency, and box by box."""
@@ -187,5 +188,9 @@ def command(
         print_json(comparison_json(comparison))
     else:
         print_comparison(comparison)
+    if report:
+        from edgebox.report.html.comparison import write_report
+
+        write_report(report, comparison)
     if not comparison.passed:
         raise typer.Exit(1)

@@ -67,6 +67,7 @@ def command(
     resume: Resume = True,
     save_detections: detector_options.SaveDetections = None,
     diagnose: diagnosis_options.Diagnose = None,
+    report: options.Report = None,
     json: options.Json = False,
 ) -> None:
     """Run a detector on labelled images: mAP, and latency by stage."""
@@ -128,7 +129,7 @@ def command(
     )
 
     job = Job(detector, labels, images, rules, shard=part, resume=resume)
-    detector_options.refuse_overwriting([out, save_detections], [model, truth, classes, *job.paths])
+    detector_options.refuse_overwriting([out, save_detections, report], [model, truth, classes, *job.paths])
     evaluation = job.run(readers=readers, progress=progress)
     if out:
         write_shard(out, part, evaluation.run)
@@ -137,7 +138,9 @@ def command(
         datasets.write_results(save_detections, evaluation.detections)
     why = diagnosis.Diagnosis()
     if diagnose is not False:
-        why = diagnosis.diagnose_run(evaluation, detector, full=bool(diagnose), progress=progress)
+        why = diagnosis.diagnose_run(
+            evaluation, detector, full=bool(diagnose), errors=bool(report), progress=progress
+        )
     job.forget()
     if json:
         print_json(
@@ -151,3 +154,7 @@ def command(
     else:
         print_evaluation(evaluation)
         print_diagnosis(why)
+    if report:
+        from edgebox.report.html.score import write_evaluation_report
+
+        write_evaluation_report(report, evaluation, why)

@@ -16,6 +16,7 @@ def command(
     images: dataset_options.Images = None,
     classes: dataset_options.Classes = None,
     diagnose: diagnosis_options.Diagnose = None,
+    report: options.Report = None,
     json: options.Json = False,
 ) -> None:
     """Compute mAP from files of truth and detections."""
@@ -41,10 +42,14 @@ def command(
     why = (
         diagnosis.Diagnosis()
         if diagnose is False
-        else diagnosis.diagnose(matches, score, full=bool(diagnose))
+        else diagnosis.diagnose(matches, score, full=bool(diagnose), errors=bool(report))
     )
     if json:
         print_json({"passed": True, **score_json(score), "diagnosis": diagnosis_json(why)})
     else:
         print_score(score)
         print_diagnosis(why)
+    if report:
+        from edgebox.report.html.score import write_report
+
+        write_report(report, matches, score, why)

@@ -8,7 +8,7 @@ import typer
 
 from edgebox import shipped
 from edgebox.cli import provider_options as flags
-from edgebox.cli.options import Json, Models, Providers
+from edgebox.cli.options import Json, Models, Providers, Report
 from edgebox.errors import EdgeboxError
 
 if TYPE_CHECKING:
@@ -32,6 +32,7 @@ def command(
     tf32: flags.Tf32 = False,
     threads: flags.Threads = None,
     ranges: flags.Ranges = None,
+    report: Report = None,
     json: Json = False,
 ) -> None:
     """Check models against the TensorFlow results recorded beside them. TensorFlow is not needed."""
@@ -71,5 +72,9 @@ def command(
         terminal.print_json(as_json(results))
     else:
         print_results(results)
+    if report:
+        from edgebox.report.html.verify import write_report
+
+        write_report(report, results)
     if not all_passed(results):
         raise typer.Exit(1)

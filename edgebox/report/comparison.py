@@ -110,7 +110,7 @@ def _print_parity(comparison: Comparison) -> None:
     print_table(["model", *FATES, "largest score change"], rows, title=title)
 
 
-def _findings(entry: Entry, comparison: Comparison) -> list[str]:
+def findings(entry: Entry, comparison: Comparison) -> list[str]:
     lines = [f"FAILED: {failure}" for failure in entry.failures]
     if entry.origin.fallback:
         lines.append(f"Not all on {entry.origin.recipe.provider}: {entry.origin.fallback}")
@@ -131,7 +131,7 @@ def print_comparison(comparison: Comparison) -> None:
     _print_summary(comparison)
     _print_parity(comparison)
     for entry in comparison.entries:
-        if lines := _findings(entry, comparison):
+        if lines := findings(entry, comparison):
             say("\n  ".join([entry.label, *lines]))
         elif entry.parity and not entry.parity.counts["kept"]:
             say(f"{entry.label}: no box on either side scores enough to compare; lower --parity-confidence")

@@ -1,0 +1,139 @@
+"""Turning figures into coordinates. Every position is a percentage of the plot, from the top left."""
+
+import math
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+_BINS = 90
+_LOG_FROM = 12  # Times that span more than this ratio get a logarithmic axis.
+_SHORTEST_US = 0.01
+
+
+class Tick(NamedTuple):
+    at: float
+    label: str
+
+
+def duration(microseconds: float) -> str:
+    scale, unit = (1e6, "s") if microseconds >= 1e6 else (1e3, "ms") if microseconds >= 1e3 else (1, "µs")
+    return f"{float(f'{microseconds / scale:.3g}'):g} {unit}"
+
+
+@dataclass(frozen=True)
+class Axis:
+    low: float
+    high: float
+    log: bool = False
+
+    @classmethod
+    def around(cls, values: Iterable[float], least_span: float) -> "Axis":
+        """A linear axis with room on both sides of `values`, which are 0 or more."""
+        ordered = sorted(values)
+        room = max(ordered[-1] - ordered[0], least_span) * 0.25
+        return cls(max(ordered[0] - room, 0), ordered[-1] + room)
+
+    def place(self, values: ArrayLike) -> NDArray[np.float64]:
+        warp = np.log if self.log else np.asarray
+        low, high = warp([self.low, self.high])
+        shares = (warp(np.clip(values, self.low, self.high)) - low) / (high - low)
+        return np.asarray(np.round(shares * 100, 2), np.float64)
+
+    def marks(self) -> list[float]:
+        """Round values on the axis."""
+        if self.log:
+            powers = range(math.floor(math.log10(self.low)), math.ceil(math.log10(self.high)) + 1)
+            factors = (1, 3) if len(powers) < 6 else (1,)
+            values = [factor * 10.0**power for power in powers for factor in factors]
+        else:
+            power = 10.0 ** math.floor(math.log10((self.high - self.low) / 6))
+            step = next(n * power for n in (1, 2, 5, 10) if (self.high - self.low) / (n * power) <= 6)
+            values = [round(n * step, 9) for n in range(int(self.low / step), int(self.high / step) + 2)]
+        return [value for value in values if self.low <= value <= self.high]
+
+    def ticks(self, times: bool = False) -> list[Tick]:
+        return [Tick(float(self.place(n)), duration(n) if times else f"{n:g}") for n in self.marks()]
+
+
+UNIT = Axis(0, 1)
+
+
+def points(x: ArrayLike, height: ArrayLike) -> str:
+    """An SVG `points` list, from percentages that rise to the right and upwards."""
+    return " ".join(f"{a:g},{100 - b:.4g}" for a, b in zip(np.ravel(x), np.ravel(height), strict=True))
+
+
+class Line(NamedTuple):
+    points: str
+    label: str
+    style: str  # A CSS class: `faint`, which stays out of the legend, `main`, or `c0` to `c5`.
+
+
+class Dot(NamedTuple):
+    x: float
+    y: float
+    low: float  # The whisker's ends; equal to `y` without one.
+    high: float
+    label: str
+    style: str
+
+
+@dataclass(frozen=True)
+class Plot:
+    x_title: str
+    x_ticks: Sequence[Tick]
+    y_title: str
+    y_ticks: Sequence[Tick]
+    lines: Sequence[Line] = ()
+    dots: Sequence[Dot] = ()
+
+
+def colour(index: int) -> str:
+    return f"c{index % 6}"
+
+
+class Ridge(NamedTuple):
+    label: str
+    outline: str
+    median: float
+    figures: Sequence[str]
+
+
+@dataclass(frozen=True)
+class Distributions:
+    """A histogram per row, on one time axis."""
+
+    ticks: Sequence[Tick]
+    rows: Sequence[Ridge]
+    columns: Sequence[str] = ("p50", "p90", "p99")
+
+
+class Times(NamedTuple):
+    """Samples in microseconds, with the p50, p90 and p99 of everything that they were drawn from."""
+
+    label: str
+    samples: ArrayLike
+    percentiles: Sequence[float]
+
+    @classmethod
+    def of(cls, label: str, seconds: NDArray[np.float64]) -> "Times":
+        return cls(label, seconds * 1e6, np.percentile(seconds * 1e6, (50, 90, 99)).tolist())
+
+
+def _ridge(times: Times, axis: Axis) -> Ridge:
+    counts, edges = np.histogram(axis.place(times.samples), _BINS, (0, 100))
+    heights = np.concatenate([[0], np.repeat(counts, 2), [0]]) * 92 / max(counts.max(), 1)
+    outline = points(np.repeat(edges.round(2), 2), heights)
+    median = float(axis.place(times.percentiles[0]))
+    return Ridge(times.label, outline, median, [duration(value) for value in times.percentiles])
+
+
+def distributions(rows: Sequence[Times]) -> Distributions:
+    """The axis ends just past the highest p99; slower runs fall in the last bin."""
+    low = max(min(float(np.min(row.samples, initial=row.percentiles[0])) for row in rows) * 0.9, _SHORTEST_US)
+    high = max(max(row.percentiles[-1] for row in rows), low) * 1.1
+    axis = Axis(low, high, log=high / low > _LOG_FROM)
+    return Distributions(axis.ticks(times=True), [_ridge(row, axis) for row in rows])
