@@ -18,6 +18,7 @@ test: $(READY)
 
 # Installs from a wheel and from git, CUDA placement, TensorRT builds, a short training run, a browser.
 test-slow: $(READY)
+	$(BIN)/pip install -q -c constraints.txt -e ".[tensorrt-build]"
 	$(BIN)/pytest -m slow
 
 # The device side as a lagging device has it: Python 3.10, ONNX Runtime 1.20 and no TensorFlow.
@@ -25,6 +26,11 @@ test-oldest:
 	$(call create,$(OLD_PYTHON),.venv-oldest)
 	.venv-oldest/bin/pip install -q -e . --group test "onnxruntime==1.20.*"
 	.venv-oldest/bin/pytest -n auto --maxprocesses 4 -m "not slow and not gpu"
+
+# Needs an NVIDIA GPU. To use a runtime that you already have, run `pytest -m gpu` beside it.
+test-gpu: .venv-gpu/ready
+	.venv-gpu/bin/edgebox doctor --provider cuda
+	.venv-gpu/bin/pytest -m gpu
 
 lint: $(READY)
 	$(BIN)/ruff check .
@@ -55,4 +61,12 @@ $(READY): pyproject.toml constraints.txt
 	$(check-python)
 	$(call create,$(PYTHON),.venv-bench)
 	.venv-bench/bin/pip install -q -c constraints.txt -e ".[export]" --group bench
+	touch $@
+
+.venv-gpu/ready: pyproject.toml constraints.txt
+	rm -rf .venv-gpu
+	$(call create,$(PYTHON),.venv-gpu)
+	.venv-gpu/bin/pip install -q -c constraints.txt -e . --group test
+	.venv-gpu/bin/pip uninstall -q -y onnxruntime
+	.venv-gpu/bin/pip install -q -c constraints.txt "onnxruntime-gpu[cuda,cudnn]"
 	touch $@

@@ -118,11 +118,12 @@ def _compare_boxes(
     return iou, tf.square(predictors.centre - centre) + tf.square(predicted_size - size)
 
 
-def _responsible(iou: tf.Tensor, convention: Convention, sizes: _Sizes) -> tf.Tensor:
+def _responsible(iou: tf.Tensor, convention: Convention) -> tf.Tensor:
+    best = tf.cast(tf.equal(iou, tf.reduce_max(iou, 1, keepdims=True)), tf.float32)
     if convention == "tensorflow-yolo":
-        return tf.cast(tf.equal(iou, tf.reduce_max(iou, 1, keepdims=True)), tf.float32)
-    best = tf.expand_dims(tf.argmax(iou, 1), 1)
-    return tf.cast(tf.equal(tf.reshape(tf.range(sizes.predictors), [-1, 1, 1]), best), tf.float32)
+        return best
+    # The first of them. ArgMax would do, but older runtimes cannot place it on CUDA.
+    return non_negative(best - tf.cumsum(best, 1, exclusive=True))
 
 
 def _claims(responsible: tf.Tensor, response: Stripes) -> tf.Tensor:
@@ -176,7 +177,7 @@ def loss_terms(
     response = grid.only(cell)
     predictors = _gather_predictors(by_cell, cell, grid, sizes)
     iou, box_error = _compare_boxes(predictors, objects, cell, grid, box_loss)
-    responsible = _responsible(iou, convention, sizes) * objects.real
+    responsible = _responsible(iou, convention) * objects.real
     claims = _claims(responsible, response)
     one_hot = tf.cast(tf.equal(count_up(sizes.classes), objects.category), tf.float32) * objects.real
     class_cells = grid.covered(objects.centre, objects.size) if class_mask == "object" else response

@@ -15,7 +15,7 @@ import onnxruntime
 import pytest
 
 import edgebox
-from edgebox import EdgeboxError, Session, shipped
+from edgebox import EdgeboxError, Session
 from edgebox.runtime import NotApplicable, PlacementError, ProviderUnavailable, is_device_tensor, tensorrt
 from edgebox.runtime.binding import core
 from tests.runtime.models import ADD_ONE, SUM, X, gpu_models, model, reference, saved
@@ -69,10 +69,6 @@ def test_shipped_model_stays_on_the_gpu_and_is_captured(name, counts):
     session = Session(name, "cuda", cuda_graph=True)
     feeds = reference(name).cases["ordinary"].inputs
     resident = {key: session.to_device(array) for key, array in feeds.items()}
-    if OLD and b"ArgMax" in shipped.path(name).read_bytes():  # 1.20 has no CUDA kernel for it at opset 17.
-        with pytest.raises(PlacementError, match=r"1 node on cpu \(ArgMax"):
-            session.run(resident)
-        return
     session.run(resident)
     assert session.placement.clean
     assert session.placement.counts["cuda"] > 5 * len(session.placement.shape_nodes)
