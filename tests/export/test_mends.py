@@ -73,9 +73,35 @@ def test_reshaping_nothing(exported):
     assert run(np.zeros((0, 4), np.float32)).shape == (2, 0, 2)
 
 
+@pytest.mark.parametrize(
+    ("dtype", "low", "step"), [("int32", 2**24, 1), ("int64", 2**50, 1), ("float64", 1, 1e-12)]
+)
+def test_neighbours_that_float32_would_merge_stay_apart(exported, dtype, low, step):
+    def apart(x):
+        return {
+            "above": x > x[0],
+            "below": x < x[1],
+            "order": tf.math.top_k(x, 2)[1],
+            "kinds": tf.unique(x)[1],
+        }
+
+    result = exported(apart, f"x:{dtype}:3")([low, low + step, low])
+    assert {name: value.tolist() for name, value in result.items()} == {
+        "above": [False, True, False],
+        "below": [True, False, True],
+        "order": [1, 0],
+        "kinds": [0, 1, 0],
+    }
+
+
+def test_a_float64_logarithm_keeps_its_digits(exported):
+    assert_allclose(exported(lambda x: tf.math.log(x), "x:float64:")(1.1), math.log(1.1), rtol=1e-14)
+
+
 OTHERS = {
     "where of booleans": lambda x, y, i: tf.where(x > 0, y > 0, y < 1),
     "where of int8": lambda x, y, i: tf.where(i > 0, tf.cast(i, tf.int8), tf.constant(-1, tf.int8)),
+    "comparing uint8": lambda x, y, i: tf.cast(i + 1, tf.uint8) > 1,
     "where by rows": lambda x, y, i: tf.compat.v1.where(i > 0, x, y),
     "one_hot on another axis": lambda x, y, i: tf.one_hot(i, 3, 0.9, 0.1, axis=0),
     "xlogy": lambda x, y, i: (tf.math.xlogy(x, y), tf.math.xlog1py(x, y), tf.math.xdivy(x, y)),

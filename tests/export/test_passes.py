@@ -52,6 +52,16 @@ def test_a_new_axis_needs_no_slice(graph):
     assert operators(graph(lambda x: x[:, None])) == ["Unsqueeze"]
 
 
+def test_reductions_name_their_axes_from_the_front(graph):
+    made = graph(lambda x: (tf.reduce_sum(x, -1), tf.reduce_max(x, -1)))
+    assert [onnx.numpy_helper.to_array(each).tolist() for each in made.initializer] == [[1]]
+    assert [list(each.ints) for each in made.node[1].attribute if each.name == "axes"] == [[1]]
+
+
+def test_integers_are_compared_as_they_are(graph):
+    assert operators(graph(lambda i: i < 3, "i:int32:N")) == ["Less"]
+
+
 def test_arithmetic_is_not_rearranged(exported):
     x = np.arange(1, 2000, dtype=np.float32)
     np.testing.assert_array_equal(exported(lambda x: x / 49, "x:float32:N")(x), x / np.float32(49))

@@ -8,11 +8,14 @@ FEEDS = {"x": np.array([300, 400], np.float32)}
 
 def norm(element="float", square="Mul(x, x)"):
     text = f"""<ir_version: 8, opset_import: ["": 17]> norm ({element}[N] x) => ({element} y) {{
-        [square] squares = {square}
-        [add] total = ReduceSum<keepdims = 0>(squares)
-        [root] y = Sqrt(total)
+        squares = {square}
+        total = ReduceSum<keepdims = 0>(squares)
+        y = Sqrt(total)
     }}"""
-    return Run(onnx.parser.parse_model(text).SerializeToString())
+    model = onnx.parser.parse_model(text)
+    for node, name in zip(model.graph.node, ("square", "add", "root"), strict=True):
+        node.name = name
+    return Run(model.SerializeToString())
 
 
 def test_half_precision_overflows_first_at_the_multiplication():

@@ -54,7 +54,7 @@ class Check:
                 _warn(f"TensorFlow took no size of {axis} but {sizes[0]}, so no other was checked")
         self._large()
 
-    def empty(self) -> None:
+    def empty(self, *, record: bool) -> None:
         """Check each dynamic axis at size 0. An error there gives no wrong result, so it only warns."""
         for axis, feeds in empty_probes(self._traced.inputs):
             if (case := self._expected(feeds)) is not None:
@@ -62,8 +62,11 @@ class Check:
                     actual = self._session.run(feeds)
                 except EdgeboxError:
                     _warn(f"ONNX Runtime raises an error when {axis} is 0, where TensorFlow gives a result")
-                else:
+                    continue
+                if record:
                     self._count(f"empty {axis}", case, actual)
+                else:
+                    self._compare(f"empty {axis}", case, actual, self._tolerance)
 
     def reference(self) -> Reference:
         if self._refusal and not self._proved:

@@ -12,7 +12,6 @@ from numpy.typing import ArrayLike
 
 from edgebox.errors import CheckFailed, EdgeboxError
 from edgebox.files import StrPath
-from edgebox.runtime import meant_for
 from edgebox.verify import Tolerance
 from edgebox_tf.catalog.entry import Entry
 from edgebox_tf.convert import finish
@@ -137,8 +136,10 @@ def _export(
         check.given(cases)
         if generate:
             check.generated(cases)
-            if _NETWORK_LAYERS.isdisjoint(node.op_type for node in model.graph.all_nodes()):
-                check.empty()
+            operators = {node.op_type for node in model.graph.all_nodes()}
+            if operators.isdisjoint(_NETWORK_LAYERS):
+                # Sorting nothing kills ONNX Runtime 1.20, and would take `verify` with it on a device.
+                check.empty(record="TopK" not in operators)
         reference = check.reference()
     except CheckFailed as error:
         raise CheckFailed(f"{path.name} was not written: {error}{_origins(str(error), model)}") from None
@@ -149,7 +150,7 @@ def _export(
         nodes=nodes,
         cases=check.cases,
         max_abs_error=check.max_abs_error,
-        portability=tuple(each for each in concerns(model) if meant_for(metadata, each.provider)),
+        portability=concerns(model, metadata),
     )
 
 

@@ -4,12 +4,13 @@ The lists hold for ONNX Runtime 1.32, TensorRT 10 and TensorRT-RTX 1.7.
 """
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import TypeGuard
 
 import onnx_ir as ir
 
+from edgebox.runtime import meant_for
 from edgebox_tf.convert.source import ORIGIN
 from edgebox_tf.passes.rewrite import constant, operands
 
@@ -41,30 +42,30 @@ Found = Iterator[tuple[ir.Node, str]]
 class Concern:
     provider: str
     reason: str
-    nodes: tuple[str, ...]  # In the ONNX graph.
-    sources: tuple[str, ...]  # Their TensorFlow ops, with the user's lines.
+    nodes: tuple[str, ...] = ()  # In the ONNX graph.
+    sources: tuple[str, ...] = ()  # Their TensorFlow ops, with the user's lines.
 
     def __str__(self) -> str:
         more = f" and {len(self.sources) - 3} more" if len(self.sources) > 3 else ""
-        return f"{self.provider}: {self.reason} ({', '.join(self.sources[:3])}{more})"
+        where = f" ({', '.join(self.sources[:3])}{more})" if self.sources else ""
+        return f"{self.provider}: {self.reason}{where}"
 
 
-def concerns(model: ir.Model) -> list[Concern]:
+def concerns(model: ir.Model, metadata: Mapping[str, str]) -> tuple[Concern, ...]:
     """`model` must have its types inferred."""
     nodes = list(model.graph.all_nodes())
-    grouped = defaultdict(list)
-    for provider, found in (("cuda", _on_cuda(nodes)), ("tensorrt", _on_tensorrt(nodes))):
-        for node, reason in found:
-            grouped[provider, reason].append(node)
-    return [
-        Concern(
-            provider,
-            reason,
-            tuple(str(node.name) for node in group),
-            tuple(dict.fromkeys(str(node.meta.get(ORIGIN) or node.name) for node in group)),
-        )
-        for (provider, reason), group in grouped.items()
-    ]
+    found = []
+    for provider, rules in (("cuda", _on_cuda), ("tensorrt", _on_tensorrt)):
+        if not meant_for(metadata, provider):
+            found.append(Concern(provider, "not applicable; the model is not meant for it"))
+            continue
+        grouped = defaultdict(list)
+        for node, reason in rules(nodes):
+            grouped[reason].append(node)
+        for reason, group in grouped.items():
+            sources = dict.fromkeys(str(node.meta.get(ORIGIN) or node.name) for node in group)
+            found.append(Concern(provider, reason, tuple(str(node.name) for node in group), tuple(sources)))
+    return tuple(found)
 
 
 def _on_cuda(nodes: list[ir.Node]) -> Found:

@@ -2,7 +2,7 @@
 
 import logging
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
@@ -86,7 +86,7 @@ def translate_tensors(frozen: Frozen, outputs: Mapping[str, Any], opset: int) ->
     """A model whose outputs are these tensors of the frozen graph."""
     written = frozen.function.graph.as_graph_def(add_shapes=True)
     split_shape_n(written)
-    ends = [[tensor.name for tensor in tensors] for tensors in (frozen.function.inputs, outputs.values())]
+    ends = [tensor.name for tensor in frozen.function.inputs], _add_outputs(written, outputs.values())
     proto, obstacles = _convert(frozen, written, ends, opset)
     if proto is None:
         # Some ops convert only once TensorFlow has folded their shapes. It also reorders arithmetic,
@@ -113,6 +113,16 @@ def translate_tensors(frozen: Frozen, outputs: Mapping[str, Any], opset: int) ->
     return model
 
 
+def _add_outputs(graph_def: Any, tensors: Iterable[Any]) -> list[str]:
+    """An Identity after each tensor, since tf2onnx loses an output that it folds to a constant."""
+    names = []
+    for number, tensor in enumerate(tensors):
+        node = graph_def.node.add(name=f"edgebox_output_{number}", op="Identity", input=[tensor.name])
+        node.attr["T"].type = tensor.dtype.as_datatype_enum
+        names.append(f"{node.name}:0")
+    return names
+
+
 def _mark_origins(model: ir.Model, known: Mapping[str, Origin]) -> None:
     """tf2onnx keeps an op's name on one of the nodes that it makes of it; the others lead to that one."""
     known = {name: origin for name, origin in known.items() if origin.op_type != "Identity"}
@@ -126,7 +136,7 @@ def _mark_origins(model: ir.Model, known: Mapping[str, Origin]) -> None:
 
 
 def _convert(
-    frozen: Frozen, graph_def: Any, ends: list[list[str]], opset: int
+    frozen: Frozen, graph_def: Any, ends: tuple[list[str], list[str]], opset: int
 ) -> tuple[onnx.ModelProto | None, list[str]]:
     """The graph between these inputs and outputs through tf2onnx, or what is in the way."""
     with tf.Graph().as_default() as graph, tf.device("/cpu:0"), _complaints() as complaints:

@@ -11,6 +11,7 @@ from edgebox_tf.passes.fill_type_gaps import fill_type_gaps
 from edgebox_tf.passes.fuse_clip import fuse_clip
 from edgebox_tf.passes.infer_types import infer_types
 from edgebox_tf.passes.lower_atan import lower_atan
+from edgebox_tf.passes.positive_axes import positive_axes
 from edgebox_tf.passes.size_as_data import size_as_data
 from edgebox_tf.passes.tidy import tidy
 from edgebox_tf.passes.trim_slices import trim_slices
@@ -24,6 +25,7 @@ _PIPELINE: tuple[Callable[[ir.Model], None], ...] = (
     fill_type_gaps,
     exact_sigmoid,
     trim_slices,
+    positive_axes,
     drop_no_ops,
     fuse_clip,
     clip_floor,

@@ -3,6 +3,9 @@
 import functools
 import math
 
+import numpy as np
+from onnx import TensorProto
+
 from edgebox_tf.convert.mends.op import Op, int64s, mends
 
 
@@ -106,3 +109,19 @@ def xlog1py(op: Op, x: str, y: str) -> str:
 
 def _unless_zero(op: Op, factor: str, result: str) -> str:
     return op.where(op("Equal", factor, 0), 0, result)
+
+
+@mends("Greater", "Less")
+def compare(op: Op, x: str, y: str) -> str:
+    """tf2onnx compares integers as float32, in which neighbours above 2**24 are equal."""
+    if (dtype := op.dtype_of(x)).kind != "f":
+        # Even an int32 is cast, since tf2onnx later widens a loop's counter. Idle casts are dropped.
+        to = TensorProto.INT32 if np.can_cast(dtype, np.int32) else op.graph.get_dtype(x)
+        x, y = (op("Cast", each, to=to) for each in (x, y))
+    return op(op.node.type, x, y)
+
+
+@mends("Log")
+def log(op: Op, x: str) -> str:
+    """tf2onnx takes the logarithm of a float64 in float32."""
+    return op("Log", x)

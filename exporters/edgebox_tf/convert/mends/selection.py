@@ -95,3 +95,11 @@ def top_k(op: Op, x: str, k: str) -> tuple[str, str]:
     count = op("Unsqueeze", op.int64(k), int64s(0))
     values, indices = op.graph.make_node("TopK", [keys, count], output_count=2).output
     return op("Cast", values, to=op.type), op("Cast", indices, to=op.graph.get_dtype(op.node.output[1]))
+
+
+@mends("Unique")
+def unique(op: Op, x: str) -> tuple[str, str]:
+    """tf2onnx narrows float64 to float32, which merges close values."""
+    keys = x if op.dtype.kind == "f" else op.int64(x)
+    values, _, places = op.graph.make_node("Unique", [keys], attr={"sorted": 0}, output_count=3).output
+    return op("Cast", values, to=op.type), op("Cast", places, to=op.graph.get_dtype(op.node.output[1]))
