@@ -36,7 +36,7 @@ def details(result: Result) -> list[str]:
     if (more := len(result.failures) - _FAILURES_SHOWN) > 0:
         lines.append(f"and {more} more")
     if result.tolerance and any(failure.mismatch for failure in result.failures):
-        lines.append(f"allowed: {result.tolerance.atol:g} + {result.tolerance.rtol:g} × |expected|")
+        lines.append(f"allowed: {result.tolerance}")
     if result.divergence:
         lines.append(f"first to diverge from the CPU: {result.divergence}")
     if result.cases and result.placement and not result.placement.clean:

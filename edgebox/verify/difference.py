@@ -26,6 +26,9 @@ class Tolerance:
             if not 0 <= value < math.inf:
                 raise EdgeboxError(f"{name} must be a finite number, 0 or more; got {value}")
 
+    def __str__(self) -> str:
+        return f"{self.atol:g} + {self.rtol:g} × |expected|"
+
 
 @dataclass(frozen=True)
 class Mismatch:

@@ -255,6 +255,7 @@ def test_randomness_and_state_are_refused(path):
         (lambda x: x, ["x"], {}, "expected name:dtype:dims"),
         (lambda x: x, ["x:float:N"], {}, "'float' is not one of"),
         (lambda x: x, ["x:float32:Nx4"], {}, "as in N,4"),
+        (lambda x: x, ["x:float32:N,10000,10000"], {}, "too large to check"),
         (lambda x: x, [tf.TensorSpec(None)], {}, "unknown rank"),
         (lambda x: x, [(3, 4)], {}, "expected a tf.TensorSpec"),
         (lambda x: None, X, {}, "returned NoneType"),

@@ -117,7 +117,8 @@ class Check:
             if each.mismatch:
                 where = first_divergence(self._frozen, dict(case.inputs), self._opset, tolerance)
                 raise CheckFailed(
-                    f"ONNX differs from TensorFlow in {output!r} on case {name!r}: {each.mismatch}.\n{where}"
+                    f"ONNX differs from TensorFlow in {output!r} on case {name!r}: {each.mismatch}.\n"
+                    f"{where}\nAllowed (--atol, --rtol): {tolerance}"
                 )
         return found
 

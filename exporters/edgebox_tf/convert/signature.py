@@ -1,5 +1,6 @@
 """The inputs of a graph: names, types and axes."""
 
+import math
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -14,6 +15,7 @@ from edgebox.errors import EdgeboxError
 Feeds = dict[str, NDArray[Any]]
 
 _DTYPES = ("float16", "float32", "float64", "int8", "int16", "int32", "int64", "uint8", "bool")
+_MAX_FIXED_ELEMENTS = 1 << 26  # Checking holds several copies of each input.
 
 
 @dataclass(frozen=True)
@@ -25,6 +27,11 @@ class Input:
     def __post_init__(self) -> None:
         if self.dtype not in _DTYPES:
             raise EdgeboxError(f"input {self.name}: {self.dtype!r} is not one of {', '.join(_DTYPES)}")
+        if math.prod(max(dim, 1) for dim in self.dims if isinstance(dim, int)) > _MAX_FIXED_ELEMENTS:
+            raise EdgeboxError(
+                f"input {self} is too large to check: its fixed axes hold over {_MAX_FIXED_ELEMENTS:,} "
+                "elements; make the long ones dynamic"
+            )
 
     def __str__(self) -> str:
         return f"{self.name}:{self.dtype}:{','.join('?' if dim is None else str(dim) for dim in self.dims)}"
