@@ -83,7 +83,7 @@ def write_report(path: StrPath, benchmark: Benchmark) -> None:
     times = [Times(_label(row), row.samples_us, (row.p50_us, row.p90_us, row.p99_us)) for row in rows]
     skipped = [each.reason for each in benchmark.not_applicable]
     sections = [
-        Section("Latency", "One run, after warm-up. The line marks the median.", [distributions(times)]),
+        Section("Latency", "Time per run, after warm-up. The line marks the median.", [distributions(times)]),
         Section("Steady state", "", [_table(rows, list(map(_steady, rows)))]),
         Section(
             "Start-up",

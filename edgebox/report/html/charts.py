@@ -132,8 +132,8 @@ def _ridge(times: Times, axis: Axis) -> Ridge:
 
 
 def distributions(rows: Sequence[Times]) -> Distributions:
-    """The axis ends just past the highest p99; slower runs fall in the last bin."""
+    """The axis ends past p99, or sooner where rare stalls would squash the rest; they fill the last bin."""
     low = max(min(float(np.min(row.samples, initial=row.percentiles[0])) for row in rows) * 0.9, _SHORTEST_US)
-    high = max(max(row.percentiles[-1] for row in rows), low) * 1.1
+    high = max(low, *(min(p99, 3 * p90) for _, p90, p99 in (row.percentiles for row in rows))) * 1.1
     axis = Axis(low, high, log=high / low > _LOG_FROM)
     return Distributions(axis.ticks(times=True), [_ridge(row, axis) for row in rows])

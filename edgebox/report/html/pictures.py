@@ -14,7 +14,7 @@ from edgebox.datasets import Dataset, read_image
 MAX_PICTURES = 12
 _MAX_SIDE = 480
 _MAX_BOXES = 40  # Of each kind, in one picture.
-_MAX_LABELS = 10  # More would hide the picture; the others show on hovering.
+_MAX_LABELS = 6  # More would hide the picture; the others show on hovering.
 _JPEG_QUALITY = 75
 
 

@@ -88,7 +88,7 @@ def _cards(score: Score) -> list[Card]:
     cards = [Card(name, figure(value)) for name, value in list(score.metrics.items())[:3]]
     return [
         *cards,
-        Card("images", f"{score.images:,}", f"{score.truths:,} truths, {score.detections:,} detections"),
+        Card("images", f"{score.images:,}", f"{score.truths:,} truth boxes"),
     ]
 
 

@@ -23,7 +23,7 @@ def _row(result: Result) -> list[str | Cell]:
         placement_cell(result.provider, placement.counts, placement.problem) if placement else "-",
         str(result.cases or "-"),
         _error(result.max_abs_error),
-        f"{tolerance.atol:g} + {tolerance.rtol:g} × |expected|" if tolerance else "-",
+        *((f"{tolerance.atol:g}", f"{tolerance.rtol:g}") if tolerance else ("-", "-")),
     ]
 
 
@@ -48,7 +48,7 @@ def write_report(path: StrPath, results: list[Result]) -> None:
         for result in ordered
         if (lines := details(result))
     ]
-    columns = ["model", "provider", "result", "placement", "cases", "max error", "allowed"]
+    columns = ["model", "provider", "result", "placement", "cases", "max error", "atol", "rtol"]
     table = Table(columns, [_row(result) for result in ordered], text_columns=3)
     sections = [
         Section("Findings", "", notes),
