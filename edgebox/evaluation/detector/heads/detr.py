@@ -25,7 +25,7 @@ class Detr(Head):
         )
         if len(pair) < 2:
             raise Misfit
-        self._logits, self._boxes = pair
+        self._logits, self.boxes_output = pair
         logits, boxes = (sample.outputs[name] for name in pair)
         if boxes.shape != (1, logits.shape[1], 4) or logits.shape[2] < 2 or (np.abs(boxes) > 2).any():
             raise Misfit
@@ -35,4 +35,4 @@ class Detr(Head):
         logits = outputs[self._logits][0]
         odds = np.exp(logits - logits.max(axis=1, keepdims=True))
         scores = odds[:, :-1] / odds.sum(axis=1, keepdims=True)
-        return candidates(outputs[self._boxes][0] * (size[::-1] * 2), scores, settings)
+        return candidates(outputs[self.boxes_output][0] * (size[::-1] * 2), scores, settings)

@@ -23,7 +23,7 @@ _PYRAMIDS = ((8, 16, 32), (8, 16, 32, 64), (4, 8, 16, 32), (16, 32))
 _ANCHORS = 3  # Per cell, in the families that have anchors.
 
 
-def _strides(rows: float, size: Size) -> tuple[int, ...]:
+def pyramid(rows: float, size: Size) -> tuple[int, ...]:
     """The pyramid that has this many cells over an input of this size; empty when none has."""
     for strides in _PYRAMIDS:
         if rows == sum(math.ceil(size[0] / stride) * math.ceil(size[1] / stride) for stride in strides):
@@ -32,11 +32,11 @@ def _strides(rows: float, size: Size) -> tuple[int, ...]:
 
 
 def _counts_anchors(length: int, size: Size) -> bool:
-    return bool(_strides(length, size) or _strides(length / _ANCHORS, size))
+    return bool(pyramid(length, size) or pyramid(length / _ANCHORS, size))
 
 
 @functools.lru_cache(maxsize=64)
-def _cells(size: Size, strides: tuple[int, ...]) -> Array:
+def cell_grid(size: Size, strides: tuple[int, ...]) -> Array:
     """[cells, 3]: column, row and stride, each grid row by row."""
     grids = []
     for stride in strides:
@@ -47,7 +47,7 @@ def _cells(size: Size, strides: tuple[int, ...]) -> Array:
 
 def _holds_offsets(table: Array, size: Size) -> bool:
     """Whether a table has a row per cell, with centres near 0 rather than spread over the input."""
-    return bool(_strides(len(table), size)) and not (table[:, :2].mean() > min(size) / 4)
+    return bool(pyramid(len(table), size)) and not (table[:, :2].mean() > min(size) / 4)
 
 
 def _mask_values(sample: Sample) -> int:
@@ -64,14 +64,14 @@ class Yolox(Head):
         self._name, table = sample.first(3)
         if table.shape[1] < 6 or not _holds_offsets(table, sample.size):
             raise Misfit
-        self._strides = _strides(len(table), sample.size)
+        self._strides = pyramid(len(table), sample.size)
         self.class_count = table.shape[1] - 5
 
     def decode(self, outputs: Outputs, size: Size, settings: Settings) -> Candidates:
         table = outputs[self._name][0]
         # A score is at most its objectness, which rules out nearly every row before any arithmetic.
         rows = np.flatnonzero(above(table[:, 4], settings))
-        table, cells = table[rows], _cells(size, self._strides)[rows]
+        table, cells = table[rows], cell_grid(size, self._strides)[rows]
         centred = np.hstack([table[:, :2] + cells[:, :2], np.exp(table[:, 2:4])]) * cells[:, 2:]
         return candidates(centred, table[:, 4:5] * table[:, 5:], settings)
 
@@ -141,7 +141,7 @@ class Yolov1(Head):
         cells = grid.reshape(-1, depth)
         classes, confidences, boxes = np.split(cells, [depth - 5 * self._boxes, depth - 4 * self._boxes], 1)
         boxes = boxes.reshape(-1, self._boxes, 4)
-        centres = (boxes[..., :2] + _cells((rows, columns), (1,))[:, None, :2]) / (columns, rows)
+        centres = (boxes[..., :2] + cell_grid((rows, columns), (1,))[:, None, :2]) / (columns, rows)
         centred = np.concatenate([centres, boxes[..., 2:].clip(0, 1)], axis=-1) * (size[::-1] * 2)
         # The outputs are linear, and two negatives must not make a score.
         scores = confidences.clip(0, 1)[:, :, None] * classes.clip(0, 1)[:, None, :]
