@@ -166,6 +166,8 @@ def loss_terms(
     box_loss: BoxLoss,
 ) -> YoloLoss:
     """`yolo_loss` with every number a tensor: (height, width), an int64 B, (coord, noobject) weights."""
+    # One more row of padding: ONNX Runtime 1.20 leaves garbage in a matrix product over no rows.
+    labels = tf.pad(labels, [[0, 0], [0, 1], [0, 0]], constant_values=float("nan"))
     sizes = _read_sizes(predictions, labels, boxes_per_cell)
     grid = Grid(image_size, sizes.rows, sizes.columns)
     counts = tf.reshape(tf.cast(counts, tf.float32), [-1, 1, 1, 1])
