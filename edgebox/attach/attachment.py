@@ -11,7 +11,7 @@ from edgebox import shipped
 from edgebox.attach import constants, wiring
 from edgebox.attach.check import check
 from edgebox.attach.join import join
-from edgebox.attach.part import Part, Port, load
+from edgebox.attach.part import Part, Port, listed, load
 from edgebox.errors import EdgeboxError
 from edgebox.files import StrPath, write_bytes
 from edgebox.verify.reference import Tensors
@@ -44,11 +44,39 @@ def _describe(proto: onnx.ModelProto, model: Part, graph: Part) -> None:
     onnx.helper.set_model_props(proto, metadata)
 
 
+def _with_boxes(model: Part, graph: Part, head: str, sample: Tensors) -> tuple[Part, list[str]]:
+    """`model` with one more output, its decoded boxes, and that output's name."""
+    from edgebox.attach.heads import decoder
+
+    output, boxes = decoder(model, head, graph.metadata.get("edgebox.box_format", "cxcywh"), sample)
+    wires = wiring.plan(model, boxes, [(output, "raw")], (), ())
+    joined = join(model, boxes, wires, {})
+    check(model, boxes, wires, {}, joined, sample)
+    return Part(model.name, joined.proto), list(joined.outputs.values())
+
+
+def _prepared(
+    model: Part, graph: Part, head: str | None, boxes_per_cell: int | None, sample: Tensors
+) -> tuple[Part, list[str]]:
+    """The model to join, and those of its outputs that may be connected without being named."""
+    if boxes_per_cell is not None:
+        onnx.helper.set_model_props(
+            model.proto, model.metadata | {"edgebox.boxes_per_cell": str(boxes_per_cell)}
+        )
+    if head is None or (head == "yolov1" and constants.is_yolo_loss(graph)):
+        return model, list(model.outputs)
+    if constants.is_yolo_loss(graph):
+        raise EdgeboxError(f"{graph.name} takes a yolov1 grid as it is, not the boxes of a {head} head")
+    return _with_boxes(model, graph, head, sample)
+
+
 def attach(
     model: StrPath,
     graph: StrPath,
     out: StrPath,
     *,
+    head: str | None = None,
+    boxes_per_cell: int | None = None,
     connect: Iterable[tuple[str, str]] = (),
     values: Mapping[str, Any] | None = None,
     sample: Tensors | None = None,
@@ -56,6 +84,8 @@ def attach(
     """Write `out`: `model`, with its outputs feeding `graph`, a shipped model's name or a file.
 
     Args:
+        head: The model's family. Its boxes are then decoded, and feed the graph.
+        boxes_per_cell: B of a yolov1 grid, when the model's metadata lacks it.
         connect: (output of `model`, input of `graph`) pairs, where names and shapes leave a choice.
         values: Inputs of `graph` to fix in the file.
         sample: Inputs of the joined model to check it on, in place of generated ones.
@@ -63,20 +93,23 @@ def attach(
     Raises:
         CheckFailed: The joined model did not match the two run apart. Nothing was written.
     """
-    first, second = load(shipped.locate(model)), load(shipped.locate(graph))
-    if any(Path(out).exists() and part.path.samefile(out) for part in (first, second)):
+    paths, values, sample = [shipped.locate(model), shipped.locate(graph)], values or {}, sample or {}
+    if Path(out).exists() and any(path.samefile(out) for path in paths):
         raise EdgeboxError(f"{out} is one of the models to join; write to another file")
-    wires = wiring.plan(first, second, connect, values or {})
-    fixed = constants.resolve(first, second, values or {}, wires)
+    if Path(out).suffix.lower() != ".onnx":
+        raise EdgeboxError(f"--out is {out}; expected the name of a file that ends in .onnx")
+    first, second = map(load, paths)
+    first, sources = _prepared(first, second, head, boxes_per_cell, sample)
+    wires = wiring.plan(first, second, connect, values, sources)
+    fixed = constants.resolve(first, second, values, wires)
     joined = join(first, second, wires, fixed)
     _describe(joined.proto, first, second)
-    whole = Part(Path(out).stem, joined.proto, Path(out))
-    for name in sample or {}:
-        if name not in whole.inputs:
-            raise EdgeboxError(
-                f"the sample holds {name!r}, but the joined model takes {wiring.listed(whole.inputs)}"
-            )
-    checked = check(first, second, wires, fixed, joined, sample or {})
+    whole = Part(Path(out).stem, joined.proto)
+    if unknown := sorted(sample.keys() - whole.inputs.keys()):
+        raise EdgeboxError(
+            f"the sample holds {unknown[0]!r}, but the joined model takes {listed(whole.inputs)}"
+        )
+    checked = check(first, second, wires, fixed, joined, sample)
     write_bytes(out, joined.proto.SerializeToString())
     return Attachment(
         path=Path(out),

@@ -37,7 +37,7 @@ def _generated(port: Port, shape: Sequence[int], random: np.random.Generator) ->
     return np.ones(shape, port.dtype)  # Valid as a count, an index or a flag.
 
 
-def _model_feeds(model: Part, batch: int, sample: Tensors, random: np.random.Generator) -> Tensors:
+def trial_feeds(model: Part, batch: int, sample: Tensors, random: np.random.Generator) -> Tensors:
     feeds = {}
     for name, port in model.inputs.items():
         dims = enumerate(port.dims or ())
@@ -48,8 +48,9 @@ def _model_feeds(model: Part, batch: int, sample: Tensors, random: np.random.Gen
 
 def _recorded(graph: Part) -> list[Tensors]:
     """The inputs that the graph was exported with: they hold valid classes, counts and sizes."""
-    path = reference_path(graph.path)
-    cases = read_reference(path).cases.values() if path.is_file() else ()
+    if graph.path is None or not reference_path(graph.path).is_file():
+        return []
+    cases = read_reference(reference_path(graph.path)).cases.values()
     return [case.inputs for case in cases if case.inputs.keys() == graph.inputs.keys()]
 
 
@@ -64,7 +65,9 @@ def _graph_feeds(graph: Part, given: Tensors, recorded: Tensors, random: np.rand
     }
     feeds = dict(given)
     for name in (name for name in ports if name not in given):
-        shape = [dim if isinstance(dim, int) else sizes.get(dim or "", _ROWS) for dim in ports[name].dims or ()]
+        shape = [
+            dim if isinstance(dim, int) else sizes.get(dim or "", _ROWS) for dim in ports[name].dims or ()
+        ]
         made = name not in recorded
         feeds[name] = _generated(ports[name], shape, random) if made else np.resize(recorded[name], shape)
     return feeds
@@ -79,12 +82,12 @@ def _apart(
     model: Part, graph: Part, wires: Sequence[Wire], constants: Tensors, joined: Joined, sample: Tensors
 ) -> Iterator[tuple[Tensors, Tensors]]:
     """Feeds and expected outputs, under the joined model's names. Raises if the two never run."""
-    first, second = Session(model.path), Session(graph.path)
+    first, second = model.session(), graph.session()
     random = np.random.default_rng(0)
     fixed = {name: sample[new] for name, new in joined.inputs.items() if new in sample} | dict(constants)
     records, failures, runs = [*_recorded(graph), {}], [], 0
-    for batch in _BATCHES:
-        feeds = _model_feeds(model, batch, sample, random)
+    for batch in _BATCHES[: 1 if model.inputs.keys() <= sample.keys() else None]:
+        feeds = trial_feeds(model, batch, sample, random)
         try:
             outputs = first.run(feeds)
         except EdgeboxError as error:

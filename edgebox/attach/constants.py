@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from edgebox.attach.part import Dim, Part, Port
-from edgebox.attach.wiring import Wire, listed
+from edgebox.attach.part import Dim, Part, Port, listed
+from edgebox.attach.wiring import Wire
 from edgebox.errors import EdgeboxError
-from edgebox.ops.arguments import check_prediction_cells
+from edgebox.ops.arguments import check_image_size, check_prediction_cells, check_weights
 from edgebox.runtime.signature import TensorInfo, as_array
 
 _YOLO_LOSS_INPUTS = {"predictions", "labels", "counts", "image_size", "boxes_per_cell", "weights"}
@@ -17,25 +17,16 @@ _YOLO_WEIGHTS = (5.0, 0.5)
 _MAX_BOXES_PER_CELL = 1000
 
 
-def _is_yolo_loss(graph: Part) -> bool:
+def is_yolo_loss(graph: Part) -> bool:
     return graph.inputs.keys() == _YOLO_LOSS_INPUTS
-
-
-def _image_size(model: Part) -> tuple[int, int] | None:
-    """The height and width of the model's image input, NCHW or NHWC, when its file fixes them."""
-    for port in model.inputs.values():
-        match port.dims:
-            case (_, 1 | 3, int(height), int(width)) | (_, int(height), int(width), 1 | 3):
-                return height, width
-    return None
 
 
 def _known(model: Part, graph: Part) -> dict[str, Any]:
     """What a detector's own file says about the YOLO loss that suits it."""
-    if not _is_yolo_loss(graph):
+    if not is_yolo_loss(graph):
         return {}
     values = {
-        "image_size": _image_size(model),
+        "image_size": model.image_size,
         "boxes_per_cell": model.metadata.get("edgebox.boxes_per_cell"),
         "weights": _YOLO_WEIGHTS,
     }
@@ -75,8 +66,11 @@ def resolve(
     for name, value in (implied | dict(given)).items():
         if name not in graph.inputs:
             raise EdgeboxError(f"{graph.name} has no input {name!r} to set; it takes {listed(graph.inputs)}")
-        if name == "boxes_per_cell" and _is_yolo_loss(graph):
+        if name == "boxes_per_cell" and is_yolo_loss(graph):
             constants[name] = _boxes_per_cell(value, (arriving.get("predictions") or [None] * 4)[1:])
         else:
             constants[name] = _fitted(graph.inputs[name], value)
+    if is_yolo_loss(graph):
+        check_image_size(constants.get("image_size", np.ones(2)).tolist())
+        check_weights(*constants.get("weights", _YOLO_WEIGHTS))
     return constants

@@ -1,11 +1,11 @@
 """Deciding which output of a model feeds which input of the graph attached to it."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from edgebox.attach.part import Dim, Part, Port
+from edgebox.attach.part import Dim, Part, Port, listed
 from edgebox.errors import EdgeboxError
 
 # What losses call the detector's side: Keras's name, then those of the shipped loss and overlaps.
@@ -55,10 +55,6 @@ class Wire:
         return None
 
 
-def listed(ports: Mapping[str, Port]) -> str:
-    return "; ".join(map(str, ports.values())) or "nothing"
-
-
 def bound_axes(wires: Iterable[Wire]) -> dict[str, Dim]:
     """What the wires make of the graph's named axes: a size, or the name that the model uses."""
     bound: dict[str, Dim] = {}
@@ -82,9 +78,9 @@ def _chosen(model: Part, graph: Part, output: str, target: str) -> Wire:
     return Wire(model.outputs[output], graph.inputs[target])
 
 
-def _only_fit(model: Part, graph: Part, open_inputs: Mapping[str, Port]) -> Wire:
+def _only_fit(model: Part, graph: Part, sources: Sequence[str], open_inputs: Mapping[str, Port]) -> Wire:
     targets = [open_inputs[name] for name in _PREDICTED if name in open_inputs][:1] or open_inputs.values()
-    pairs = [Wire(source, target) for source in model.outputs.values() for target in targets]
+    pairs = [Wire(model.outputs[source], target) for source in sources for target in targets]
     fitting = [wire for wire in pairs if not wire.misfit()]
     if len(fitting) == 1 or len(pairs) == 1:
         return (fitting or pairs)[0]
@@ -97,11 +93,15 @@ def _only_fit(model: Part, graph: Part, open_inputs: Mapping[str, Port]) -> Wire
     )
 
 
-def plan(model: Part, graph: Part, connect: Iterable[tuple[str, str]], fixed: Iterable[str]) -> list[Wire]:
-    """The (output, input) pairs asked for; else all pairs of one name; else the only pair that fits."""
+def plan(
+    model: Part, graph: Part, connect: Iterable[tuple[str, str]], fixed: Iterable[str], sources: Sequence[str]
+) -> list[Wire]:
+    """The (output, input) pairs asked for; else, from `sources`, those of one name or the one that fits."""
     open_inputs = {name: port for name, port in graph.inputs.items() if name not in set(fixed)}
-    pairs = list(connect) or [(name, name) for name in model.outputs if name in open_inputs]
-    wires = [_chosen(model, graph, *pair) for pair in pairs] or [_only_fit(model, graph, open_inputs)]
+    pairs = list(connect) or [(name, name) for name in sources if name in open_inputs]
+    wires = [_chosen(model, graph, *pair) for pair in pairs] or [
+        _only_fit(model, graph, sources, open_inputs)
+    ]
     for wire in wires:
         if open_inputs.pop(wire.target.name, None) is None:
             raise EdgeboxError(f"input {wire.target.name} of {graph.name} is given twice")

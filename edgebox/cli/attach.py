@@ -6,6 +6,7 @@ from typing import Annotated
 
 import typer
 
+from edgebox.cli.detector_options import BoxesPerCell
 from edgebox.cli.options import Json
 from edgebox.errors import EdgeboxError
 
@@ -33,6 +34,13 @@ def command(
         str, typer.Argument(metavar="GRAPH", help="The loss or metric: a shipped model's name, or a file.")
     ],
     out: Annotated[Path, typer.Option(metavar="FILE.onnx", help="The joined model.")],
+    head: Annotated[
+        str | None,
+        typer.Option(
+            metavar="NAME", help="Decode the boxes of a yolox, yolov5, yolov8, yolov1 or detr model."
+        ),
+    ] = None,
+    boxes_per_cell: BoxesPerCell = None,
     connect: Annotated[
         list[str] | None,
         typer.Option(
@@ -62,6 +70,8 @@ def command(
         model,
         graph,
         out,
+        head=head,
+        boxes_per_cell=boxes_per_cell,
         connect=[_pair("--connect", "OUT=IN", text) for text in connect or ()],
         values={name: _value(name, text) for name, text in settings},
         sample=read_arrays(sample) if sample else None,

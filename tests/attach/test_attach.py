@@ -218,10 +218,20 @@ def test_what_does_not_fit_is_named(join, tmp_path, graph, options, message):
     assert not (tmp_path / "joined.onnx").exists()
 
 
-def test_channels_that_leave_no_class_are_refused(tmp_path):
+@pytest.mark.parametrize(
+    ("values", "message"),
+    [
+        ({"boxes_per_cell": 2}, "10 channels"),
+        ({"boxes_per_cell": 1.5}, "boxes_per_cell is 1.5"),
+        ({"image_size": -64}, "image_size is"),
+        ({"image_size": [1, 2, 3]}, "does not fit the input image_size"),
+        ({"weights": [5, -1]}, "noobject_weight is"),
+    ],
+)
+def test_settings_that_the_yolo_loss_cannot_take_are_refused(tmp_path, values, message):
     detector = grid_detector(tmp_path / "detector.onnx", channels=10)
-    with pytest.raises(edgebox.EdgeboxError, match="10 channels"):
-        attach(detector, "yolo_loss", tmp_path / "joined.onnx", values={"boxes_per_cell": 2})
+    with pytest.raises(edgebox.EdgeboxError, match=message):
+        attach(detector, "yolo_loss", tmp_path / "joined.onnx", values=values)
 
 
 def test_a_wrong_join_is_caught_and_the_old_file_kept(join, tmp_path, monkeypatch):
