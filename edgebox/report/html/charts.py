@@ -75,8 +75,7 @@ class Line(NamedTuple):
 class Dot(NamedTuple):
     x: float
     y: float
-    low: float  # The whisker's ends; equal to `y` without one.
-    high: float
+    whisker: Sequence[float]  # Its two ends; both are `y` when there is none.
     label: str
     style: str
 

@@ -68,7 +68,13 @@ def _trade_off(entries: Sequence[Entry], scores: Sequence[Score]) -> Section:
     across = Axis.around(times, max(times) / 4)
     up = Axis.around([*values, *np.ravel(whiskers)], 0.02)
     dots = [
-        Dot(float(across.place(times[n])), *up.place([values[n], *whiskers[n]]), entry.label, colour(n))
+        Dot(
+            float(across.place(times[n])),
+            float(up.place(values[n])),
+            up.place(whiskers[n]).tolist(),
+            entry.label,
+            colour(n),
+        )
         for n, entry in enumerate(entries)
     ]
     plot = Plot(
@@ -136,10 +142,10 @@ def write_report(path: StrPath, comparison: Comparison) -> None:
     times = [Times.of(entry.label, entry.seconds["inference"]) for entry in entries]
     sections = [_summary(entries, scores)]
     if scores:
-        lines = [Line(mean_curve(score), entries[n].label, colour(n)) for n, score in enumerate(scores)]
+        curves = [Line(mean_curve(score), entries[n].label, colour(n)) for n, score in enumerate(scores)]
         sections += [
             _trade_off(entries, scores),
-            curves_section(scores[0], "The mean over the classes.", lines),
+            curves_section(scores[0], "The mean over the classes.", curves),
         ]
     sections += [
         Section("Latency", "Inference per image, with host copies.", [distributions(times)]),

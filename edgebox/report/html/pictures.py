@@ -82,7 +82,7 @@ def picture(
     found = [box for layer in layers for box in _labelled_corners(layer)]
     jpeg, (height, width) = _thumbnail(path) if path else ("", size)
     if min(height, width) <= 0:
-        width, height = np.max([(1, 1), *(corners[2:] for corners, _, _ in found)], axis=0) * 1.05
+        width, height = np.max([np.ones(2), *(corners[2:] for corners, _, _ in found)], axis=0) * 1.05
     boxes = []
     for index, (corners, label, style) in enumerate(found):
         left, top, right, bottom = (corners / (width, height, width, height) * 100).clip(0, 100).round(2)
