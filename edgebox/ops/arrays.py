@@ -18,7 +18,7 @@ def as_numbers(argument: str, value: Any) -> NDArray[Any]:
         array = np.asarray(value)
     except (ValueError, TypeError, RuntimeError) as error:
         raise EdgeboxError(f"{argument} is not an array of numbers: {error}") from error
-    if array.dtype is not _FLOAT32 and not np.can_cast(array.dtype, _FLOAT32, "same_kind"):
+    if array.dtype.kind not in "fiu" and not np.can_cast(array.dtype, _FLOAT32, "same_kind"):
         raise EdgeboxError(f"{argument} holds {array.dtype.name} values; expected real numbers")
     return array
 

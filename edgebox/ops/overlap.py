@@ -12,9 +12,9 @@ from edgebox.ops.sessions import planned_for, remembered, session_for
 from edgebox.ops.variants import BoxFormat, Measure, overlap_model
 from edgebox.runtime import Session
 
-_ALIGNED_TILE = 16_384  # Pairs.
-_MATRIX_TILE = 49_152
-_TILE_WIDTH = 1024
+_ALIGNED_TILE = 32_768  # Pairs.
+_MATRIX_TILE = 98_304
+_TILE_WIDTH = 4096
 _SHORT_ROW = 48  # Below this many columns, starting a row costs more than filling it.
 _SMALL_MATRIX = 256  # Below this many pairs, a run for each matrix of a batch costs more than its work.
 
@@ -38,6 +38,10 @@ def _run(session: Session, a: NDArray[Any], b: NDArray[Any]) -> NDArray[np.float
     return planned_for(session, len(a), len(b)).run_unchecked({"a": float32(a), "b": float32(b)})[0]
 
 
+def _run_into(session: Session, a: NDArray[Any], b: NDArray[Any], part: NDArray[np.float32]) -> None:
+    session.run_into({"a": float32(a), "b": float32(b)}, {session.outputs[0].name: part})
+
+
 def _aligned(session: Session, a: NDArray[Any], b: NDArray[Any]) -> NDArray[np.float32]:
     if a.shape != b.shape:
         shape = (*_broadcast_shape(a, b, 1), 4)
@@ -49,14 +53,18 @@ def _aligned(session: Session, a: NDArray[Any], b: NDArray[Any]) -> NDArray[np.f
     result = new_result(a.shape[:-1])
 
     def fill(block: tuple[int | slice, ...]) -> None:
-        result[block].reshape(-1)[:] = _run(session, a[block].reshape(-1, 4), b[block].reshape(-1, 4))
+        _run_into(session, a[block].reshape(-1, 4), b[block].reshape(-1, 4), result[block].reshape(-1))
 
     tiles.for_each_tile(fill, tiles.blocks(result.shape, _ALIGNED_TILE))
     return result
 
 
+def _is_narrow(rows: int, columns: int) -> bool:
+    return columns < _SHORT_ROW < rows // 4
+
+
 def _matrix(session: Session, a: NDArray[Any], b: NDArray[Any]) -> NDArray[np.float32]:
-    if len(b) < _SHORT_ROW < len(a) // 4:
+    if _is_narrow(len(a), len(b)):
         return np.ascontiguousarray(_run(session, b, a).T)  # Every measure is symmetric.
     return _run(session, a, b)
 
@@ -78,7 +86,11 @@ def _pairwise(
 
     def fill(tile: tuple[tuple[int, ...], slice, slice]) -> None:
         item, row, column = tile
-        result[item][row, column] = _matrix(session, a[item][row], b[item][column])
+        part = result[item][row, column]
+        if part.flags.c_contiguous and not _is_narrow(*part.shape):
+            _run_into(session, a[item][row], b[item][column], part)
+        else:
+            part[:] = _matrix(session, a[item][row], b[item][column])
 
     tiles.for_each_tile(
         fill, [(item, row, column) for item in np.ndindex(batch) for row in down for column in across]

@@ -31,8 +31,10 @@ if hasattr(os, "register_at_fork"):
 
 
 def split(length: int, most: int) -> list[slice]:
-    """Even slices of `length`, none longer than `most`."""
-    pieces = -(-length // max(most, 1))
+    """Even slices of `length`, none longer than `most`; if more than one, as many for each thread."""
+    pieces = math.ceil(length / max(most, 1))
+    if pieces > 1:
+        pieces = min(pieces + -pieces % thread_count(), length)
     return [slice(length * index // pieces, length * (index + 1) // pieces) for index in range(pieces)]
 
 

@@ -69,17 +69,21 @@ def _start_size_span(start_a: tf.Tensor, size_a: tf.Tensor, start_b: tf.Tensor, 
     return Span(size_a, size_b, overlap, (start + end - size_a) * 0.5)
 
 
-def centre_size_span(centre_a: tf.Tensor, size_a: tf.Tensor, centre_b: tf.Tensor, size_b: tf.Tensor) -> Span:
-    size_a, size_b = non_negative(size_a), non_negative(size_b)
-    offset = centre_b - centre_a
+def span_between_centres(offset: tf.Tensor, size_a: tf.Tensor, size_b: tf.Tensor) -> Span:
+    """For sizes of 0 or more."""
+    # Halved apart: in a matrix that is work for each box, and not for each pair.
     reach = size_a * 0.5 + size_b * 0.5 - tf.abs(offset)
     return Span(size_a, size_b, tf.minimum(tf.minimum(reach, size_a), size_b), offset)
+
+
+def _centre_size_span(centre_a: tf.Tensor, size_a: tf.Tensor, centre_b: tf.Tensor, size_b: tf.Tensor) -> Span:
+    return span_between_centres(centre_b - centre_a, non_negative(size_a), non_negative(size_b))
 
 
 _SPANS: Mapping[BoxFormat, Callable[..., Span]] = {
     "xyxy": _corner_span,
     "xywh": _start_size_span,
-    "cxcywh": centre_size_span,
+    "cxcywh": _centre_size_span,
 }
 
 

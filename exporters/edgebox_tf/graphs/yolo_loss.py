@@ -18,7 +18,7 @@ from edgebox.ops.arguments import (
 )
 from edgebox.ops.results import YoloLoss
 from edgebox.ops.variants import BoxLoss, ClassMask, Convention, check_loss_options
-from edgebox_tf.graphs.boxes import Span, as_float32, centre_size_span, non_negative
+from edgebox_tf.graphs.boxes import Span, as_float32, non_negative, span_between_centres
 from edgebox_tf.graphs.masks import Grid, Stripes, count_up
 from edgebox_tf.graphs.overlap import FORMULAS
 
@@ -39,7 +39,7 @@ class _Sizes(NamedTuple):
 
 
 class _Objects(NamedTuple):
-    """The labels in pixels, with the padding set to 0."""
+    """The labels in pixels, with the padding made points of no class."""
 
     real: tf.Tensor  # 1 for a label, 0 for padding.
     centre: tf.Tensor
@@ -67,7 +67,7 @@ def _read_objects(labels: tf.Tensor, counts: tf.Tensor, sizes: _Sizes) -> _Objec
     # A reshape, because ONNX Runtime would move the transpose past expand_dims and undo the layout.
     columns = tf.reshape(tf.transpose(labels, [0, 2, 1]), [sizes.images, 1, 5, sizes.labels])
     # Selected, not multiplied: padding may hold NaN.
-    columns = tf.where(real, columns, 0.0)
+    columns = tf.where(real, columns, [[0.0], [0.0], [0.0], [0.0], [-1.0]])
     centre, size, category = tf.split(columns, [2, 2, 1], axis=2)
     return _Objects(tf.cast(real, tf.float32), centre, size, category)
 
@@ -103,19 +103,18 @@ def _compare_boxes(
     predictors: _Predictors, objects: _Objects, cell: tf.Tensor, grid: Grid, box_loss: BoxLoss
 ) -> tuple[tf.Tensor, tf.Tensor]:
     """Each predictor's IoU with its object, and its unweighted box loss."""
-    centre = grid.in_cells(objects.centre) - cell
-    cell_size = grid.extent / grid.cells
-    # In pixels: DIoU and CIoU would change if cells that are not square were the unit.
-    both = centre_size_span(
-        predictors.centre * cell_size, predictors.size * grid.extent, centre * cell_size, objects.size
-    )
+    miss = predictors.centre - (grid.in_cells(objects.centre) - cell)
+    size = non_negative(objects.size) / grid.extent
+    lengths: tuple[tf.Tensor, ...] = miss / grid.cells, non_negative(predictors.size), size
+    if box_loss in ("diou", "ciou"):  # Only these change when x and y are in different units.
+        lengths = tuple(length * grid.extent for length in lengths)
+    both = span_between_centres(*lengths)
     x, y = (Span(*fields) for fields in zip(*(tf.split(field, 2, axis=2) for field in both), strict=True))
     iou = FORMULAS["iou"](x, y)
     if box_loss != "sse":
         return iou, 1.0 - FORMULAS[box_loss](x, y)
-    size = _root(non_negative(objects.size) / grid.extent)
-    predicted_size = _root(tf.clip_by_value(predictors.size, 0.0, 1.0))
-    return iou, tf.square(predictors.centre - centre) + tf.square(predicted_size - size)
+    predicted_size = tf.clip_by_value(predictors.size, 0.0, 1.0)
+    return iou, tf.square(miss) + tf.square(_root(predicted_size) - _root(size))
 
 
 def _responsible(iou: tf.Tensor, convention: Convention) -> tf.Tensor:
@@ -146,11 +145,11 @@ def _class_error(scores: tf.Tensor, one_hot: tf.Tensor, stripes: Stripes, sizes:
     return tf.reduce_sum(want_zero * tf.square(scores) + want_one * tf.square(scores - 1.0))
 
 
-def _per_image(one_hot: tf.Tensor, counts: tf.Tensor) -> tf.Tensor:
-    """1 / N; or NaN if a class is not one of the C, or a count is negative or above M."""
+def _image_count(one_hot: tf.Tensor, counts: tf.Tensor) -> tf.Tensor:
+    """N, and 1 for an empty batch; or NaN if a class is not one of the C, or a count is negative or above M."""
     recognised = tf.reduce_sum(one_hot, [1, 2, 3], keepdims=True)
     images = tf.reduce_sum(tf.where(tf.equal(recognised, counts), 1.0, float("nan")))
-    return 1.0 / tf.maximum(images, 1.0)
+    return tf.maximum(images, 1.0)
 
 
 def loss_terms(
@@ -181,22 +180,22 @@ def loss_terms(
     iou, box_error = _compare_boxes(predictors, objects, cell, grid, box_loss)
     responsible = _responsible(iou, convention) * objects.real
     claims = _claims(responsible, response)
-    one_hot = tf.cast(tf.equal(count_up(sizes.classes), objects.category), tf.float32) * objects.real
+    one_hot = tf.cast(tf.equal(count_up(sizes.classes), objects.category), tf.float32)
     class_cells = grid.covered(objects.centre, objects.size) if class_mask == "object" else response
 
-    scale = _per_image(one_hot, counts)
+    divisor = _image_count(one_hot, counts)
     if convention == "standard":
         iou, background = tf.stop_gradient(iou), non_negative(1.0 - claims)
     else:
         # That code halves every term, and counts each predictor once for each object it does not serve.
-        scale, background = scale * 0.5, counts - claims
+        divisor, background = divisor * 2.0, counts - claims
     background = tf.reshape(background, [-1, sizes.predictors, sizes.cells])
 
-    coord_weight, noobject_weight = tf.unstack(weights * scale, 2)
-    coord = tf.reduce_sum(responsible * box_error) * coord_weight
-    confidence = tf.reduce_sum(responsible * tf.square(predictors.confidence - iou)) * scale
-    noobject = tf.reduce_sum(background * tf.square(confidences)) * noobject_weight
-    classes = _class_error(scores, one_hot, class_cells, sizes) * scale
+    weights /= divisor
+    coord = tf.reduce_sum(responsible * box_error) * tf.gather(weights, 0)
+    confidence = tf.reduce_sum(responsible * tf.square(predictors.confidence - iou)) / divisor
+    noobject = tf.reduce_sum(background * tf.square(confidences)) * tf.gather(weights, 1)
+    classes = _class_error(scores, one_hot, class_cells, sizes) / divisor
     return YoloLoss(coord, confidence, noobject, classes, coord + confidence + noobject + classes)
 
 
