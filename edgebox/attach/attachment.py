@@ -16,6 +16,8 @@ from edgebox.errors import EdgeboxError
 from edgebox.files import StrPath, write_bytes
 from edgebox.verify.reference import Tensors
 
+_MAX_SIDE = 8192
+
 
 @dataclass(frozen=True, kw_only=True)
 class Attachment:
@@ -55,14 +57,21 @@ def _with_boxes(model: Part, graph: Part, head: str, sample: Tensors) -> tuple[P
     return Part(model.name, joined.proto), list(joined.outputs.values())
 
 
-def _prepared(
-    model: Part, graph: Part, head: str | None, boxes_per_cell: int | None, sample: Tensors
-) -> tuple[Part, list[str]]:
-    """The model to join, and those of its outputs that may be connected without being named."""
-    if boxes_per_cell is not None:
-        onnx.helper.set_model_props(
-            model.proto, model.metadata | {"edgebox.boxes_per_cell": str(boxes_per_cell)}
+def _fix_image_size(model: Part, size: tuple[int, int]) -> None:
+    for value in model.proto.graph.input:
+        dims = value.type.tensor_type.shape.dim
+        if value.name in model.inputs and len(dims) == 4:
+            for dim, side in zip(dims[2:] if dims[1].dim_value in (1, 3) else dims[1:3], size, strict=True):
+                dim.dim_value = dim.dim_value if dim.dim_value > 0 else side
+    if model.image_size != tuple(size) or not 0 < min(size) <= max(size) <= _MAX_SIDE:
+        raise EdgeboxError(
+            f"--size is {size[0]}x{size[1]}; expected sides of 1 to {_MAX_SIDE} "
+            f"that fit {listed(model.inputs)}"
         )
+
+
+def _prepared(model: Part, graph: Part, head: str | None, sample: Tensors) -> tuple[Part, list[str]]:
+    """The model to join, and those of its outputs that may be connected without being named."""
     if head is None or (head == "yolov1" and constants.is_yolo_loss(graph)):
         return model, list(model.outputs)
     if constants.is_yolo_loss(graph):
@@ -76,6 +85,7 @@ def attach(
     out: StrPath,
     *,
     head: str | None = None,
+    size: tuple[int, int] | None = None,
     boxes_per_cell: int | None = None,
     connect: Iterable[tuple[str, str]] = (),
     values: Mapping[str, Any] | None = None,
@@ -85,6 +95,7 @@ def attach(
 
     Args:
         head: The model's family. Its boxes are then decoded, and feed the graph.
+        size: The (height, width) at which to fix an image input that leaves them free.
         boxes_per_cell: B of a yolov1 grid, when the model's metadata lacks it.
         connect: (output of `model`, input of `graph`) pairs, where names and shapes leave a choice.
         values: Inputs of `graph` to fix in the file.
@@ -99,7 +110,13 @@ def attach(
     if Path(out).suffix.lower() != ".onnx":
         raise EdgeboxError(f"--out is {out}; expected the name of a file that ends in .onnx")
     first, second = map(load, paths)
-    first, sources = _prepared(first, second, head, boxes_per_cell, sample)
+    if size:
+        _fix_image_size(first, size)
+    if boxes_per_cell is not None:
+        onnx.helper.set_model_props(
+            first.proto, first.metadata | {"edgebox.boxes_per_cell": str(boxes_per_cell)}
+        )
+    first, sources = _prepared(first, second, head, sample)
     wires = wiring.plan(first, second, connect, values, sources)
     fixed = constants.resolve(first, second, values, wires)
     joined = join(first, second, wires, fixed)

@@ -83,8 +83,7 @@ def _fit(model: Part, name: str, given: Tensors) -> tuple[Head, Sample]:
         raise EdgeboxError(f"--head is {name!r}; attach takes {', '.join(HEADS)}")
     if model.image_size is None:
         raise EdgeboxError(
-            f"--head needs a fixed image size, and {model.name} takes {listed(model.inputs)}; "
-            "export the detector with a fixed height and width"
+            f"--head needs a fixed image size, and {model.name} takes {listed(model.inputs)}; give --size"
         )
     outputs = model.session().run(trial_feeds(model, 1, given, np.random.default_rng(0)))
     sample = Sample(

@@ -20,6 +20,7 @@ def _editable(part: Part) -> ir.Model:
     """A copy with no local functions, which pin their own opsets, and no weights listed as inputs."""
     proto = onnx.inliner.inline_local_functions(part.proto) if part.proto.functions else part.proto
     model = ir.from_proto(proto)
+    model.graph.sort()  # ONNX Runtime's own fp16 converter writes nodes out of order.
     RemoveUnusedOpsetsPass()(model)
     if model.ir_version < 4:  # Such a file has to list every weight as an input.
         RemoveInitializersFromInputsPass()(model)

@@ -7,6 +7,8 @@ import onnx.parser
 def write(path, text, *, opset=17, ir_version=8, domains="", metadata=None):
     header = f'<ir_version: {ir_version}, opset_import: ["": {opset}{domains}]>'
     model = onnx.parser.parse_model(f"{header}\n{text}")
+    for number, node in enumerate(model.graph.node):
+        node.name = f"node{number}"  # The same in every model, so that they clash.
     onnx.helper.set_model_props(model, metadata or {})
     onnx.save(model, path)
     return path

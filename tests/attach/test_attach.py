@@ -81,8 +81,8 @@ def test_boxes_per_cell_is_never_guessed(tmp_path):
 
 def test_every_name_may_clash(join):
     same = """same (float[N, 4] x, float[N, 4] z) => (float[N, 4] y) <float k = {%s}> {
-        [step] t = Mul (x, k)
-        [last] y = Add (t, z)
+        t = Mul (x, k)
+        y = Add (t, z)
     }"""
     session = join(same % 2, same % 10, connect=[("y", "x")])
     assert names(session.inputs) == ["x", "z", "z_1"]
@@ -178,6 +178,12 @@ def test_equal_names_connect_and_a_keras_loss_takes_y_pred(join):
 def test_a_graph_may_pass_its_input_through(join):
     session = join(DOUBLE, "g (float[N, 4] p) => (float[N, 4] p, float[N, 4] q) { q = Neg (p) }")
     np.testing.assert_array_equal(session.run({"x": X})["p"], 2 * X)
+
+
+def test_nodes_may_be_out_of_order(join):
+    shuffled = "shuffled (float[N, 4] x) => (float[N, 4] y) { y = Add (t, t)  t = Abs (x) }"
+    session = join(shuffled, NEGATE, first_options={"opset": 11})
+    np.testing.assert_array_equal(session.run({"x": X})["q"], -2 * X)
 
 
 def test_a_joined_model_takes_another_graph(tmp_path):

@@ -1,4 +1,5 @@
 import numpy as np
+import onnx
 import pytest
 
 import edgebox
@@ -100,3 +101,15 @@ def test_a_head_needs_a_fixed_image_size(tmp_path):
     model = write(tmp_path / "m.onnx", "m (float[1, 3, H, W] x) => (float[1, 3, H, W] y) { y = Neg (x) }")
     with pytest.raises(edgebox.EdgeboxError, match="needs a fixed image size"):
         attach(model, "iou", tmp_path / "joined.onnx", head="yolox")
+
+
+def test_size_fixes_a_free_input_and_cannot_change_a_fixed_one(tmp_path):
+    path = detector(tmp_path / "detector.onnx", "yolox")
+    with pytest.raises(edgebox.EdgeboxError, match="--size is 32x32"):
+        attach(path, "iou", tmp_path / "joined.onnx", head="yolox", size=(32, 32))
+    model = onnx.load(path)
+    for dim, name in zip(model.graph.input[0].type.tensor_type.shape.dim[2:], "HW", strict=True):
+        dim.dim_param = name
+    onnx.save(model, path)
+    joined = attach(path, "iou", tmp_path / "joined.onnx", head="yolox", size=SIZE)
+    assert joined.inputs[0].dims == ("N", 3, *SIZE)
