@@ -6,8 +6,12 @@ python examples/train.py out/training
 import argparse
 import json
 import math
+import os
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+
+# Read once, as TensorFlow loads.
+os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
 
 import cv2
 import keras
@@ -55,7 +59,7 @@ def build() -> keras.Model:
     return keras.Model(images, predictions, name="shapes")
 
 
-def batches(images: NDArray[np.uint8], labels: NDArray[np.float32]) -> Any:
+def batches(images: NDArray[np.uint8], labels: NDArray[np.float32]) -> Iterator[object]:
     random = np.random.default_rng(0)
     while True:
         chosen = random.integers(0, len(images), BATCH)
@@ -65,15 +69,20 @@ def batches(images: NDArray[np.uint8], labels: NDArray[np.float32]) -> Any:
 def train(steps: int) -> keras.Model:
     keras.utils.set_random_seed(0)
     model = build()
+    warm_up = steps // 20
     rate = keras.optimizers.schedules.CosineDecay(
-        1e-4, steps - steps // 20, 0.0, warmup_target=5e-3, warmup_steps=steps // 20
+        1e-4, steps - warm_up, 0.0, warmup_target=5e-3, warmup_steps=warm_up
     )
     model.compile(
         optimizer=keras.optimizers.AdamW(rate, weight_decay=0.05),
         loss=YoloLoss(image_size=SIDE, boxes_per_cell=BOXES_PER_CELL, class_mask="response", box_loss="ciou"),
     )
     model.fit(
-        batches(*examples(steps * 5, seed=0)), epochs=10, steps_per_epoch=math.ceil(steps / 10), verbose=2
+        batches(*examples(steps * 5, seed=0)),
+        epochs=10,
+        steps_per_epoch=math.ceil(steps / 10),
+        shuffle=False,
+        verbose=2,
     )
     return model
 
