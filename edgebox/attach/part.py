@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 import onnx
-from google.protobuf.message import DecodeError
+from google.protobuf.message import Error as ProtobufError
 
 from edgebox.errors import EdgeboxError
 from edgebox.runtime import Session
@@ -85,10 +85,11 @@ class Part:
 def load(path: Path) -> Part:
     try:
         proto = onnx.load(path, format="protobuf")
-    except (DecodeError, OSError, ValueError, onnx.checker.ValidationError) as error:
+        size = proto.ByteSize()
+    except (ProtobufError, OSError, ValueError, onnx.checker.ValidationError) as error:
         raise EdgeboxError(f"cannot read {path} as an ONNX model: {error}") from error
     if not proto.graph.output:
         raise EdgeboxError(f"cannot read {path} as an ONNX model: it has no outputs")
-    if proto.ByteSize() > _MAX_BYTES:
+    if size > _MAX_BYTES:
         raise EdgeboxError(f"{path} with its weights is over 1 GB, the limit for a model to be joined")
     return Part(path.stem, proto, path)
