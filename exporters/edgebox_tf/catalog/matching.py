@@ -84,7 +84,7 @@ def entries() -> Iterator[Entry]:
         cases=partial(_cases, coco=True),
         atol=0.0,  # One bit of an overlap can move a box across a threshold.
         providers=("cpu",),
-        metadata={"box_format": "xywh"},
+        metadata={"edgebox.box_format": "xywh"},
     )
     yield Entry(
         name="match_voc",
@@ -95,5 +95,5 @@ def entries() -> Iterator[Entry]:
         cases=partial(_cases, coco=False),
         atol=0.0,
         providers=("cpu",),
-        metadata={"box_format": "xyxy"},
+        metadata={"edgebox.box_format": "xyxy"},
     )
