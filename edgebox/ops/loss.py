@@ -57,7 +57,7 @@ def _check_counts(counts: NDArray[Any], rows: int) -> None:
     if wrong.any():
         image = wrong.argmax()
         raise EdgeboxError(
-            f"counts[{image}] is {counts[image]}; expected a whole number from 0 to {rows}, the rows of labels"
+            f"counts[{image}] is {counts[image]}; expected a whole number from 0 to M, which is {rows}"
         )
 
 

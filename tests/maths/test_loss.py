@@ -160,7 +160,7 @@ def test_nan_in_a_real_label_gives_a_nan_total(side, column):
 
 OUT_OF_RANGE = [
     *((category, 2, r"labels\[1, 1\] has class .*from 0 to 2") for category in (3, -1, 0.5, np.nan)),
-    *((0, count, r"counts\[1\] is .*from 0 to 2") for count in (3, -1, 1.5)),
+    *((0, count, r"counts\[1\] is .*from 0 to M, which is 2") for count in (3, -1, 1.5)),
 ]
 
 

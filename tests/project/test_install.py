@@ -32,7 +32,8 @@ def test_a_bare_install_from_git_is_a_working_device_side(tmp_path):
     assert verified["passed"]
     assert [result["model"] for result in verified["results"]] == shipped.names()
 
-    code = "import importlib.util as u; print(*filter(u.find_spec, 'tensorflow models exporters edgebox'.split()))"
+    names = ["tensorflow", "models", "exporters", "edgebox"]
+    code = f"import importlib.util; print(*filter(importlib.util.find_spec, {names}))"
     assert run(tools / "python", "-c", code, cwd=tmp_path).stdout.split() == ["edgebox"]
     assert "[export]" in run(tools / "edgebox", "export", "--out", "out", cwd=tmp_path, status=2).stderr
 

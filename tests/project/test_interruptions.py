@@ -49,12 +49,12 @@ def test_a_file_that_does_not_fit_leaves_the_old_one(cli, tmp_path):
 
 
 def test_ctrl_c_ends_a_command_quietly(tmp_path):
-    os.mkfifo(truth := tmp_path / "truth.json")
-    code = "import edgebox.shipped as s, edgebox.cli as c; s.locate = lambda _: open('truth.json').read(); c.main()"
+    os.mkfifo(pipe := tmp_path / "pipe")
+    code = "import edgebox.shipped as s, edgebox.cli as c; s.locate = lambda _: open('pipe').read(); c.main()"
     command = subprocess.Popen(
         [sys.executable, "-c", code, "verify", "iou"], cwd=tmp_path, stderr=subprocess.PIPE
     )
-    with truth.open("w"):  # Returns once the command is at work, waiting to read.
+    with pipe.open("w"):  # Returns once the command is at work, waiting to read.
         command.send_signal(signal.SIGINT)
         assert command.communicate(timeout=60)[1].strip() == b""
     assert command.returncode == 130
