@@ -1,10 +1,9 @@
-"""edgebox beside PyTorch, eager and compiled, on tensors that stay on the GPU. It needs no TensorFlow.
+"""edgebox beside PyTorch, eager and compiled, on PyTorch's tensors. It needs no TensorFlow.
 
-python -m benchmarks.gpu                # on a GPU
-python -m benchmarks.gpu --device cpu   # a rehearsal: the same rows and checks, and no GPU figure
+`python -m benchmarks.gpu` runs these rows on a GPU; `make bench` runs them on the CPU.
 """
 
-import argparse
+import itertools
 import sys
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -17,13 +16,14 @@ import edgebox
 from benchmarks import inputs
 from benchmarks.harness import EDGEBOX, Row, measure
 from benchmarks.inputs import CLASSES, IMAGE_SIZE
-from edgebox.report.terminal import print_table, say
+from benchmarks.publish import table
+from benchmarks.results import judge
 from edgebox.runtime import require_provider
 from edgebox.runtime.machine import this_machine
 
 _PREDICTORS = 2
 _WARM_UP_RUNS = 4  # Both sides capture their CUDA graphs within these.
-_COMPILED_MODES = {"compiled": "default", "compiled+graphs": "reduce-overhead"}
+_COMPILED_MODES = {"torch.compile": "default", "torch.compile/graphs": "reduce-overhead"}
 
 
 def _torch_loss(predictions: Any, labels: Any, counts: Any) -> Any:
@@ -86,7 +86,7 @@ def _row(
 ) -> Row:
     tensors = [torch.from_numpy(array).to(device) for array in arrays]
     torch.compiler.reset()  # Each row is compiled for its own fixed shapes, as a user's would be.
-    peers = {"eager": theirs} | {
+    peers = {"PyTorch": theirs} | {
         name: torch.compile(theirs, mode=mode) for name, mode in _COMPILED_MODES.items()
     }
     calls = {EDGEBOX: partial(ours, provider=device), **peers}
@@ -98,7 +98,13 @@ def _row(
         inputs.agree(1 - peer if as_loss else peer, own)
 
     contenders = {name: _finished(partial(call, *tensors), device) for name, call in calls.items()}
-    return Row(job=job, size=size, contenders=contenders, check=check)
+    return Row(
+        job=job,
+        size=size,
+        contenders=contenders,
+        check=check,
+        targets={"PyTorch": (("PyTorch", "torch.compile"), 2)},
+    )
 
 
 def _edgebox_loss(*batch: Any, provider: str) -> Any:
@@ -121,27 +127,19 @@ def rows(device: str) -> Iterator[Row]:
         yield _row("YOLO loss", f"batch {images}, 8 objects, 7×7", _edgebox_loss, _torch_loss, batch, device)
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("--device", choices=("cuda", "cpu"), default="cuda")
-    device = parser.parse_args().device
-    try:
-        require_provider(device)
-    except edgebox.EdgeboxError as error:
-        parser.exit(2, f"error: {error}\n")
-    peers = ["eager", *_COMPILED_MODES]
-    lines = []
+def cpu_rows(quick: bool) -> Iterator[Row]:
     with torch.inference_mode():
-        for row in rows(device):
-            print(f"{row.job}, {row.size}", file=sys.stderr)
-            seconds = measure(row)
-            ratio = min(seconds[name] for name in peers) / seconds[EDGEBOX]
-            times = [f"{seconds[name] * 1e6:,.0f}" for name in (EDGEBOX, *peers)]
-            lines.append([row.job, row.size, *times, f"{ratio:.2f}x"])
-    where = "the GPU" if device == "cuda" else "the CPU: a rehearsal"
-    columns = ["job", "size", EDGEBOX, *peers, "against the fastest"]
-    print_table(columns, lines, title=f"Median µs per call on {where}", text_columns=2)
-    say(f"{this_machine()}; PyTorch {torch.__version__}")
+        yield from itertools.islice(rows("cpu"), 1 if quick else None)
+
+
+def main() -> None:
+    try:
+        require_provider("cuda")
+    except edgebox.EdgeboxError as error:
+        sys.exit(f"error: {error}")
+    with torch.inference_mode():
+        print(table([judge(row, measure(row)) for row in rows("cuda")]))
+    print(f"{this_machine()}; PyTorch {torch.__version__}")
 
 
 if __name__ == "__main__":

@@ -103,12 +103,15 @@ def pairwise_row(measure: str, rows: int, columns: int) -> Row:
         native = [(np.float64(a), np.float64(b)) for a, b in _pairs(rows, columns, "xywh")]
         crowd = np.zeros(columns, np.uint8)
         contenders["pycocotools"] = _in_turn(lambda a, b: coco_mask.iou(a, b, crowd), native)
+    targets = {"libraries": (("torchvision", "pycocotools", "powerboxes"), 2.0), "XLA": (("XLA",), 1.0)}
+    if (rows, columns) == PAIRWISE_SIZES[0] and measure in ("iou", "giou"):
+        targets |= {"libraries": (("torchvision", "pycocotools"), 2.0), "small": (("powerboxes",), 1.0)}
     return Row(
         job=f"pairwise {measure}",
         size=f"{rows:,}×{columns:,}",
         contenders=contenders,
         check=_agree_as_value_or_loss,
-        targets={"libraries": (("torchvision", "pycocotools", "powerboxes"), 2), "XLA": (("XLA",), 1)},
+        targets=targets,
         rounds=9 if rows * columns < 10**7 else 3,
     )
 

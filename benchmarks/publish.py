@@ -21,6 +21,7 @@ _CHARTED = {
     "aligned": "Aligned overlaps",
     "pairwise": "Pairwise overlaps",
     "yolo": "YOLO loss and masks",
+    "pytorch": "PyTorch, eager or compiled",
     "bare": "Bare .onnx files",
     "map": "COCO mAP",
     "eval": "edgebox eval",
@@ -56,9 +57,8 @@ def _chart(suites: Mapping[str, Sequence[Result]]) -> bytes:
     lines: dict[str, list[Standing]] = {}
     for suite, title in _CHARTED.items():
         for standing in (standing for result in suites[suite] for standing in result.standings):
-            group = standing.peers if standing.peers in ("XLA", "loop", "tf2onnx") else "fastest other"
-            if standing.target < 20 or group == "loop":
-                lines.setdefault(f"{title}: {group}", []).append(standing)
+            apart = standing.peers in ("XLA", "loop") or standing.target == 20
+            lines.setdefault(f"{title}, against {standing.peers}" if apart else title, []).append(standing)
     figure = Figure(figsize=(9, 0.42 * len(lines) + 1.2), layout="constrained")
     axes = figure.subplots()
     for met, marker, colour, label in (

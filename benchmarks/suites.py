@@ -10,6 +10,7 @@ SUITES = {
     "aligned": "overlap.aligned_rows",
     "pairwise": "overlap.pairwise_rows",
     "yolo": "yolo.rows",
+    "pytorch": "gpu.cpu_rows",
     "bare": "bare.rows",
     "map": "map.rows",
     "eval": "eval.rows",

@@ -146,7 +146,7 @@ def _class_error(scores: tf.Tensor, one_hot: tf.Tensor, stripes: Stripes, sizes:
 
 
 def _image_count(one_hot: tf.Tensor, counts: tf.Tensor) -> tf.Tensor:
-    """N, and 1 for an empty batch; or NaN if a class is not one of the C, or a count is negative or above M."""
+    """N, at least 1; or NaN if a class is not one of the C, or a count is negative or above M."""
     recognised = tf.reduce_sum(one_hot, [1, 2, 3], keepdims=True)
     images = tf.reduce_sum(tf.where(tf.equal(recognised, counts), 1.0, float("nan")))
     return tf.maximum(images, 1.0)
