@@ -4,6 +4,7 @@ import pytest
 
 import edgebox
 from edgebox.attach import attach
+from edgebox.evaluation.detector import Detector
 from edgebox.evaluation.detector.heads import Sample, fit_head
 from edgebox.evaluation.detector.settings import Settings
 from tests.attach.models import grid_detector, write
@@ -61,6 +62,20 @@ def test_a_head_gives_evals_boxes_in_the_graphs_format(tmp_path, family, graph):
     expected = edgebox.iou(corners, [[10, 10, 70, 50]], box_format="xyxy", pairwise=True)
     assert expected.max() > 0.05
     np.testing.assert_allclose(outputs["iou"], expected, atol=1e-5)
+
+
+@pytest.mark.parametrize("family", RAW)
+def test_eval_finds_the_same_in_a_joined_model(tmp_path, family):
+    model = detector(tmp_path / "detector.onnx", family)
+    options = {"head": family, "boxes_per_cell": 2}
+    joined = attach(model, "iou_pairwise", tmp_path / "joined.onnx", values={"b": [[9, 9, 9, 9]]}, **options)
+    image = np.random.default_rng(2).integers(0, 256, (*SIZE, 3), np.uint8)
+    before, after = (
+        Detector(path, scale=1 / 255, std=(1, 1, 1), mean=(0, 0, 0), **options)
+        for path in (model, joined.path)
+    )
+    assert len(before.detect(image).scores)
+    np.testing.assert_equal(after.detect(image), before.detect(image))
 
 
 def test_yolox_nano(data, tmp_path, cli):

@@ -4,11 +4,11 @@ from edgebox.errors import EdgeboxError
 from edgebox.evaluation.detector.heads.custom import Custom, HeadFunction, load_function
 from edgebox.evaluation.detector.heads.detr import Detr
 from edgebox.evaluation.detector.heads.finished import Finished
-from edgebox.evaluation.detector.heads.head import Head, Misfit, Outputs, Sample
+from edgebox.evaluation.detector.heads.head import Head, Misfit, Outputs, RawHead, Sample
 from edgebox.evaluation.detector.heads.yolo import Yolov1, Yolov5, Yolov8, Yolox
 from edgebox.evaluation.detector.settings import Settings
 
-__all__ = ["Head", "HeadFunction", "Outputs", "Sample", "default_settings", "fit_head"]
+__all__ = ["Head", "HeadFunction", "Outputs", "RawHead", "Sample", "default_settings", "fit_head"]
 
 _FAMILIES: dict[str, type[Yolox | Yolov5 | Yolov8 | Yolov1 | Detr | Finished]] = {
     "yolox": Yolox,

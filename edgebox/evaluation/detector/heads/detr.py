@@ -2,11 +2,12 @@
 
 import numpy as np
 
-from edgebox.evaluation.detector.heads.head import Candidates, Head, Misfit, Outputs, Sample, candidates
+from edgebox.evaluation.detector.heads.head import Array, Misfit, Outputs, RawHead, Sample
+from edgebox.evaluation.detector.heads.layout import Layout
 from edgebox.evaluation.detector.settings import Settings, Size
 
 
-class Detr(Head):
+class Detr(RawHead):
     reads = "logits [1, queries, classes + 1] and boxes [1, queries, 4] as fractions"
     defaults = Settings(
         size=(800, 800),
@@ -31,8 +32,10 @@ class Detr(Head):
             raise Misfit
         self.class_count = logits.shape[2] - 1
 
-    def decode(self, outputs: Outputs, size: Size, settings: Settings) -> Candidates:
+    def layout(self, output: Array, size: Size) -> Layout:
+        return Layout(output[:, :2], output[:, 2:], centre_scale=size[::-1], size_scale=size[::-1])
+
+    def scores(self, outputs: Outputs, settings: Settings) -> tuple[Array, Array]:
         logits = outputs[self._logits][0]
         odds = np.exp(logits - logits.max(axis=1, keepdims=True))
-        scores = odds[:, :-1] / odds.sum(axis=1, keepdims=True)
-        return candidates(outputs[self.boxes_output][0] * (size[::-1] * 2), scores, settings)
+        return np.arange(len(odds)), odds[:, :-1] / odds.sum(axis=1, keepdims=True)

@@ -8,6 +8,7 @@ from typing import Any, ClassVar
 import numpy as np
 from numpy.typing import NDArray
 
+from edgebox.evaluation.detector.heads.layout import Layout
 from edgebox.evaluation.detector.settings import Settings, Size
 
 Array = NDArray[Any]
@@ -55,14 +56,26 @@ def above(scores: Array, settings: Settings) -> Array:
     return ~(scores <= settings.confidence)
 
 
-def candidates(centred: Array, scores: Array, settings: Settings) -> Candidates:
-    """Centre-size boxes [N, 4] with class scores [N, C] -> the (box, class) pairs that pass."""
-    if settings.multi_label:
-        rows, classes = np.divmod(np.flatnonzero(above(scores, settings)), scores.shape[1])
-    else:
-        best = scores.argmax(axis=1)
-        rows = np.flatnonzero(above(scores[np.arange(len(best)), best], settings))
-        classes = best[rows]
-    boxes = centred[rows]
-    centre, half = boxes[:, :2], boxes[:, 2:] / 2
-    return np.hstack([centre - half, centre + half]), scores[rows, classes], classes
+class RawHead(Head):
+    """A family whose outputs hold encoded boxes, and a score for each class of each box."""
+
+    boxes_output: str
+
+    @abstractmethod
+    def layout(self, output: Array, size: Size) -> Layout:
+        """The boxes in one image's `boxes_output`. It picks values by position alone."""
+
+    @abstractmethod
+    def scores(self, outputs: Outputs, settings: Settings) -> tuple[Array, Array]:
+        """The indices of the boxes that may pass, and those boxes' scores by class."""
+
+    def decode(self, outputs: Outputs, size: Size, settings: Settings) -> Candidates:
+        indices, scores = self.scores(outputs, settings)
+        if settings.multi_label:
+            rows, classes = np.divmod(np.flatnonzero(above(scores, settings)), scores.shape[1])
+        else:
+            best = scores.argmax(axis=1)
+            rows = np.flatnonzero(above(scores[np.arange(len(best)), best], settings))
+            classes = best[rows]
+        passing = self.layout(outputs[self.boxes_output][0], size).take(indices[rows])
+        return np.hstack(passing.decode("xyxy")), scores[rows, classes], classes
