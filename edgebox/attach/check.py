@@ -102,10 +102,9 @@ def _apart(
                 failures.append(error)
                 continue
             runs += 1
-            # Copied: on old runtimes an output that is also an input points into that input's memory.
             yield (
                 {**feeds, **{new: more[name] for name, new in joined.inputs.items()}},
-                outputs | {new: results[name].copy() for name, new in joined.outputs.items()},
+                outputs | {new: results[name] for name, new in joined.outputs.items()},
             )
     if not runs:
         raise EdgeboxError(

@@ -116,6 +116,7 @@ class Session:
         loader.start(self._native)
         self.outputs = signature.describe(self._native.outputs_meta)
         self._output_names = [tensor.name for tensor in self.outputs]
+        self._echoed = [tensor.name for tensor in self.inputs if tensor.name in self._output_names]
 
     def __repr__(self) -> str:
         return f"Session({self.name!r}, provider={self.provider!r})"
@@ -189,9 +190,12 @@ class Session:
         if self._unproven:
             self._prove(feeds)
         try:
-            return self._native.run(self._output_names, feeds, None)  # type: ignore[no-any-return]
+            outputs: list[NDArray[Any]] = self._native.run(self._output_names, feeds, None)
         except Exception as error:
             raise self._failure(error) from error
+        for name in self._echoed:  # ONNX Runtime 1.20 gives a view that does not keep the feed alive.
+            outputs[self._output_names.index(name)] = np.array(feeds[name])
+        return outputs
 
     def run_into(self, feeds: Arrays, outputs: Arrays) -> None:
         """`run_unchecked` that writes into `outputs`: C-contiguous arrays of the right shape, by name."""
@@ -208,6 +212,9 @@ class Session:
             if self.provider != CPU:
                 binding.synchronize_inputs()
             self._native.run_with_iobinding(binding, None)
+            for name in self._echoed:  # No node writes an output that is also an input.
+                if name in outputs:
+                    np.copyto(outputs[name], feeds[name], casting="no")
         except Exception as error:
             raise self._failure(error) from error
 

@@ -5,6 +5,7 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
+import onnx
 import onnxruntime
 import pytest
 
@@ -189,3 +190,13 @@ def test_only_gpu_tensors_are_device_tensors():
     host = (X, [1], 1.0, None, onnxruntime.OrtValue.ortvalue_from_numpy(X))
     assert is_device_tensor(GpuTensor())
     assert not any(map(is_device_tensor, host))
+
+
+def test_an_output_that_is_also_an_input_is_a_copy_of_it():
+    text = '<ir_version: 8, opset_import: ["": 17]> g (float[N] x) => (float[N] y, float[N] x) { y = Neg(x) }'
+    session = Session(onnx.parser.parse_model(text).SerializeToString())
+    x, filled = np.float32([1, 2]), np.zeros(2, np.float32)
+    results = [session.run({"x": x})["x"], session.run_unchecked({"x": x})[1], filled]
+    session.run_into({"x": x}, {"x": filled})
+    x[:] = 0
+    np.testing.assert_array_equal(results, [[1, 2]] * 3)
