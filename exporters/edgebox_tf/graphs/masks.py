@@ -1,7 +1,7 @@
 """The YOLO object and response masks.
 
-Boxes lie along the last axis while the masks are built: ONNX Runtime broadcasts quickly over one
-long last axis and slowly over many short ones. Points and sizes are `[..., 2, M]`, x then y.
+Boxes lie along the last two axes, `[N, M]`, while the masks are built: ONNX Runtime broadcasts quickly
+over long runs and slowly over many short ones. Points and sizes are `[2, N, M]`, x then y.
 """
 
 from typing import Any, NamedTuple
@@ -14,19 +14,19 @@ from edgebox_tf.graphs.boxes import as_boxes, non_negative
 
 
 def count_up(length: tf.Tensor) -> tf.Tensor:
-    """float32 `[length, 1]` holding 0, 1, ..."""
-    return tf.expand_dims(tf.cast(tf.range(length), tf.float32), -1)
+    """float32 `[length, 1, 1]` holding 0, 1, ..."""
+    return tf.reshape(tf.cast(tf.range(length), tf.float32), [-1, 1, 1])
 
 
 class Stripes(NamedTuple):
-    """A mask as the columns `[..., columns, M]` and the rows `[..., rows, M]` that it lies in."""
+    """A mask as the columns `[columns, N, M]` and the rows `[rows, N, M]` that it lies in."""
 
     columns: tf.Tensor
     rows: tf.Tensor
 
     def mask(self) -> tf.Tensor:
-        """`[..., rows, columns, M]`."""
-        return tf.expand_dims(self.rows, -2) * tf.expand_dims(self.columns, -3)
+        """`[rows, columns, N, M]`."""
+        return tf.expand_dims(self.rows, 1) * self.columns
 
 
 class Grid:
@@ -36,7 +36,7 @@ class Grid:
         self._indices = (count_up(columns), count_up(rows))
         # Taken from the data, because a size that was read from a shape costs a host copy on CUDA.
         self.cells = tf.concat([tf.reduce_max(side, keepdims=True) for side in self._indices], 0) + 1.0
-        self.extent = tf.gather(image_size, [[1], [0]])
+        self.extent = tf.gather(image_size, [[[1]], [[0]]])
 
     def in_cells(self, pixels: tf.Tensor) -> tf.Tensor:
         # Multiply first: a cell's size may not be representable, and would move an edge off its border.
@@ -47,13 +47,13 @@ class Grid:
         return tf.minimum(non_negative(tf.floor(self.in_cells(centre))), self.cells - 1.0)
 
     def only(self, cell: tf.Tensor) -> Stripes:
-        sides = zip(self._indices, tf.split(cell, 2, axis=-2), strict=True)
+        sides = zip(self._indices, tf.split(cell, 2), strict=True)
         return Stripes(*(tf.cast(tf.equal(indices, index), tf.float32) for indices, index in sides))
 
     def covered(self, centre: tf.Tensor, size: tf.Tensor) -> Stripes:
         """The cells that end after each box starts, and start before it ends."""
         half = non_negative(size) * 0.5
-        starts, ends = (tf.split(self.in_cells(edge), 2, axis=-2) for edge in (centre - half, centre + half))
+        starts, ends = (tf.split(self.in_cells(edge), 2) for edge in (centre - half, centre + half))
         sides = zip(self._indices, starts, ends, strict=True)
         return Stripes(
             *(tf.cast((cell + 1.0 > start) & (cell < end), tf.float32) for cell, start, end in sides)
@@ -63,13 +63,11 @@ class Grid:
 def grid_masks(boxes: tf.Tensor, grid: Grid) -> YoloMasks:
     """`yolo_masks` for float32 boxes `[N, 4]`."""
     # Reshaped, because ONNX Runtime would move a bare transpose past the split and undo the layout.
-    centre, size = tf.unstack(tf.reshape(tf.transpose(boxes), [2, 2, -1]))
+    centre, size = tf.split(tf.reshape(tf.transpose(boxes), [4, 1, -1]), 2)
     # Comparisons turn NaN into an ordinary 0; this is NaN for such a box and 0 for any other.
     fault = tf.reduce_sum((centre + size) * 0.0, 0)
-    masks = (
-        Stripes(columns, rows + fault).mask()
-        for columns, rows in (grid.covered(centre, size), grid.only(grid.cell_of(centre)))
-    )
+    stripes = grid.covered(centre, size), grid.only(grid.cell_of(centre))
+    masks = (tf.squeeze(Stripes(columns, rows + fault).mask(), 2) for columns, rows in stripes)
     return YoloMasks(*(tf.transpose(mask, [2, 0, 1]) for mask in masks))
 
 

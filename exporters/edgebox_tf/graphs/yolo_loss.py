@@ -1,7 +1,7 @@
 """The composite YOLO loss, with no loop over objects. docs/maths.md defines each term.
 
-For N images, M label rows and B predictors a cell, an object's tensors are `[N, 1, k, M]` and its
-cell's predictors' `[N, B, k, M]`; k is 2 for x and y together, which halves the nodes, and otherwise 1.
+For N images, M label rows and B predictors a cell, an object's tensors are `[k, N, M]` and its
+cell's predictors' `[B, k, N, M]`; k is 2 for x and y together, which halves the nodes, and otherwise 1.
 """
 
 from collections.abc import Callable
@@ -26,7 +26,6 @@ from edgebox_tf.graphs.overlap import FORMULAS
 class _Sizes(NamedTuple):
     """int64 scalars. They shape tensors and never become data, which would cost a host copy on CUDA."""
 
-    images: tf.Tensor
     labels: tf.Tensor
     rows: tf.Tensor
     columns: tf.Tensor
@@ -58,34 +57,33 @@ class _Predictors(NamedTuple):
 def _read_sizes(predictions: tf.Tensor, labels: tf.Tensor, boxes_per_cell: tf.Tensor) -> _Sizes:
     # ONNX Runtime folds a shape away only if all of it is fixed, so read these without the batch axis.
     rows, columns, channels = tf.unstack(tf.shape(tf.reduce_sum(predictions[:1], 0), tf.int64), 3)
-    images, label_rows, _ = tf.unstack(tf.shape(labels, tf.int64), 3)
-    return _Sizes(images, label_rows, rows, columns, channels - 5 * boxes_per_cell, boxes_per_cell)
+    label_rows = tf.gather(tf.shape(labels, tf.int64), 1)
+    return _Sizes(label_rows, rows, columns, channels - 5 * boxes_per_cell, boxes_per_cell)
 
 
 def _read_objects(labels: tf.Tensor, counts: tf.Tensor, sizes: _Sizes) -> _Objects:
     real = tf.cast(tf.range(sizes.labels), tf.float32) < counts
-    # A reshape, because ONNX Runtime would move the transpose past expand_dims and undo the layout.
-    columns = tf.reshape(tf.transpose(labels, [0, 2, 1]), [sizes.images, 1, 5, sizes.labels])
+    # Reshaped, because ONNX Runtime would move a bare transpose past the split and undo the layout.
+    columns = tf.reshape(tf.transpose(labels, [2, 0, 1]), [5, -1, sizes.labels])
     # Selected, not multiplied: padding may hold NaN.
-    columns = tf.where(real, columns, [[0.0], [0.0], [0.0], [0.0], [-1.0]])
-    centre, size, category = tf.split(columns, [2, 2, 1], axis=2)
-    return _Objects(tf.cast(real, tf.float32), centre, size, category)
+    columns = tf.where(real, columns, tf.reshape([0.0, 0.0, 0.0, 0.0, -1.0], [5, 1, 1]))
+    return _Objects(tf.cast(real, tf.float32), *tf.split(columns, [2, 2, 1]))
 
 
-def _split_channels(planar: tf.Tensor, sizes: _Sizes) -> list[tf.Tensor]:
-    """`[N, C + 5B, ...]` -> scores, confidences and boxes."""
+def _split_channels(planar: tf.Tensor, axis: int, sizes: _Sizes) -> list[tf.Tensor]:
+    """C + 5B channels -> scores, confidences and boxes."""
     channels = tf.stack([sizes.classes, sizes.predictors, 4 * sizes.predictors])
-    return list(tf.split(planar, channels, axis=1, num=3))
+    return list(tf.split(planar, channels, axis=axis, num=3))
 
 
 def _gather_predictors(by_cell: tf.Tensor, cell: tf.Tensor, grid: Grid, sizes: _Sizes) -> _Predictors:
-    column, row = tf.split(cell, 2, axis=-2)
-    index = tf.squeeze(row * tf.split(grid.cells, 2)[0] + column, [1, 2])
+    column, row = tf.split(cell, 2)
+    index = tf.squeeze(row * tf.split(grid.cells, 2)[0] + column, 0)
     # A NaN centre casts to a negative index; its terms are NaN whichever cell it reads.
     picked = tf.gather(by_cell, tf.maximum(tf.cast(index, tf.int64), 0), batch_dims=1)
-    _, confidence, boxes = _split_channels(tf.transpose(picked, [0, 2, 1]), sizes)
-    centre, size = tf.split(tf.reshape(boxes, [sizes.images, sizes.predictors, 4, sizes.labels]), 2, axis=2)
-    return _Predictors(tf.expand_dims(confidence, 2), centre, size)
+    _, confidence, boxes = _split_channels(tf.transpose(picked, [2, 0, 1]), 0, sizes)
+    centre, size = tf.split(tf.reshape(boxes, [sizes.predictors, 4, -1, sizes.labels]), 2, axis=1)
+    return _Predictors(tf.expand_dims(confidence, 1), centre, size)
 
 
 def _root(fraction: tf.Tensor) -> tf.Tensor:
@@ -109,7 +107,7 @@ def _compare_boxes(
     if box_loss in ("diou", "ciou"):  # Only these change when x and y are in different units.
         lengths = tuple(length * grid.extent for length in lengths)
     both = span_between_centres(*lengths)
-    x, y = (Span(*fields) for fields in zip(*(tf.split(field, 2, axis=2) for field in both), strict=True))
+    x, y = (Span(*fields) for fields in zip(*(tf.split(field, 2, axis=-3) for field in both), strict=True))
     iou = FORMULAS["iou"](x, y)
     if box_loss != "sse":
         return iou, 1.0 - FORMULAS[box_loss](x, y)
@@ -118,20 +116,25 @@ def _compare_boxes(
 
 
 def _responsible(iou: tf.Tensor, convention: Convention) -> tf.Tensor:
-    best = tf.cast(tf.equal(iou, tf.reduce_max(iou, 1, keepdims=True)), tf.float32)
+    best = tf.cast(tf.equal(iou, tf.reduce_max(iou, 0, keepdims=True)), tf.float32)
     if convention == "tensorflow-yolo":
         return best
     # The first of them. ArgMax would do, but older runtimes cannot place it on CUDA.
-    return non_negative(best - tf.cumsum(best, 1, exclusive=True))
+    return non_negative(best - tf.cumsum(best, 0, exclusive=True))
 
 
-def _claims(responsible: tf.Tensor, response: Stripes) -> tf.Tensor:
-    """How many objects each predictor of the grid is responsible for: `[N, B, rows, columns]`.
+def _count_objects(first: tf.Tensor, second: tf.Tensor) -> tf.Tensor:
+    """For each image, the objects that are in both: zeros and ones `[J, N, M]`, `[K, N, M]` -> `[N, J, K]`.
 
-    Here and in `_class_error`, matrix products only count zeros and ones, so they stay exact on a
-    GPU that rounds their inputs.
+    With only zeros and ones in it, the product stays exact on a GPU that rounds its inputs.
     """
-    return tf.matmul(responsible * response.rows, response.columns, transpose_b=True)
+    return tf.matmul(tf.transpose(first, [1, 0, 2]), tf.transpose(second, [1, 2, 0]))
+
+
+def _claims(responsible: tf.Tensor, response: Stripes, sizes: _Sizes) -> tf.Tensor:
+    """How many objects each predictor of the grid is responsible for: `[N, B × rows, columns]`."""
+    in_rows = tf.reshape(responsible * response.rows, [sizes.predictors * sizes.rows, -1, sizes.labels])
+    return _count_objects(in_rows, response.columns)
 
 
 def _class_error(scores: tf.Tensor, one_hot: tf.Tensor, stripes: Stripes, sizes: _Sizes) -> tf.Tensor:
@@ -139,15 +142,14 @@ def _class_error(scores: tf.Tensor, one_hot: tf.Tensor, stripes: Stripes, sizes:
 
     Counting the objects that want each score at 1, and at 0, avoids a tensor of cells × M × C.
     """
-    mask = tf.reshape(stripes.mask(), [sizes.images, sizes.cells, sizes.labels])
-    want_one = tf.matmul(tf.squeeze(one_hot, 1), mask, transpose_b=True)
+    want_one = _count_objects(one_hot, tf.reshape(stripes.mask(), [sizes.cells, -1, sizes.labels]))
     want_zero = tf.reduce_sum(want_one, 1, keepdims=True) - want_one
     return tf.reduce_sum(want_zero * tf.square(scores) + want_one * tf.square(scores - 1.0))
 
 
 def _image_count(one_hot: tf.Tensor, counts: tf.Tensor) -> tf.Tensor:
     """N, at least 1; or NaN if a class is not one of the C, or a count is negative or above M."""
-    recognised = tf.reduce_sum(one_hot, [1, 2, 3], keepdims=True)
+    recognised = tf.reduce_sum(one_hot, [0, 2], keepdims=True)
     images = tf.reduce_sum(tf.where(tf.equal(recognised, counts), 1.0, float("nan")))
     return tf.maximum(images, 1.0)
 
@@ -165,21 +167,21 @@ def loss_terms(
     box_loss: BoxLoss,
 ) -> YoloLoss:
     """`yolo_loss` with every number a tensor: (height, width), an int64 B, (coord, noobject) weights."""
-    # One more row of padding: ONNX Runtime 1.20 leaves garbage in a matrix product over no rows.
+    # With one more row of padding M is never 0, for which ONNX Runtime 1.20 leaves garbage in a product.
     labels = tf.pad(labels, [[0, 0], [0, 1], [0, 0]], constant_values=float("nan"))
     sizes = _read_sizes(predictions, labels, boxes_per_cell)
     grid = Grid(image_size, sizes.rows, sizes.columns)
-    counts = tf.reshape(tf.cast(counts, tf.float32), [-1, 1, 1, 1])
+    counts = tf.reshape(tf.cast(counts, tf.float32), [-1, 1])
     objects = _read_objects(labels, counts, sizes)
     by_cell = tf.reshape(predictions, [-1, sizes.cells, sizes.classes + 5 * sizes.predictors])
-    scores, confidences, _ = _split_channels(tf.transpose(by_cell, [0, 2, 1]), sizes)
+    scores, confidences, _ = _split_channels(tf.transpose(by_cell, [0, 2, 1]), 1, sizes)
 
     cell = grid.cell_of(objects.centre)
     response = grid.only(cell)
     predictors = _gather_predictors(by_cell, cell, grid, sizes)
     iou, box_error = _compare_boxes(predictors, objects, cell, grid, box_loss)
     responsible = _responsible(iou, convention) * objects.real
-    claims = _claims(responsible, response)
+    claims = _claims(responsible, response, sizes)
     one_hot = tf.cast(tf.equal(count_up(sizes.classes), objects.category), tf.float32)
     class_cells = grid.covered(objects.centre, objects.size) if class_mask == "object" else response
 
@@ -188,7 +190,7 @@ def loss_terms(
         iou, background = tf.stop_gradient(iou), non_negative(1.0 - claims)
     else:
         # That code halves every term, and counts each predictor once for each object it does not serve.
-        divisor, background = divisor * 2.0, counts - claims
+        divisor, background = divisor * 2.0, tf.expand_dims(counts, 1) - claims
     background = tf.reshape(background, [-1, sizes.predictors, sizes.cells])
 
     weights /= divisor
