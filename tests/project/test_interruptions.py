@@ -42,7 +42,7 @@ def test_a_file_that_does_not_fit_leaves_the_old_one(cli, tmp_path):
         "iou",
         "--report",
         page,
-        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (500, 500)),
+        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (5000, 5000)),
     )
     assert (done.returncode, done.stderr) == (2, f"error: cannot write {page}: File too large\n")
     assert [path.read_text() for path in tmp_path.iterdir()] == ["old"]
