@@ -58,6 +58,9 @@ def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # A class name must not crash a narrow encoding.
     warnings.showwarning = lambda message, *_, **__: _tell(f"warning: {message}")
+    # The image libraries' remarks name no file. An image that cannot be read gets an error that does.
+    warnings.filterwarnings("ignore", module=r"PIL\.")
+    os.environ.setdefault("OPENCV_LOG_LEVEL", "ERROR")
     try:
         _run()
     except CheckFailed as error:

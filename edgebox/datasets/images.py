@@ -112,7 +112,7 @@ def read_image(path: StrPath) -> NDArray[np.uint8]:
     path = Path(path)
     content = read_bytes(path, limits.IMAGE_BYTES)
     file = io.BytesIO(content)
-    height, width, orientation = read_header(path, file)
+    height, width, orientation = read_header(path, file, check=True)
     # Some JPEG decoders would fill an image that lacks its end marker with grey.
     if content.startswith(_JPEG_START) and content.rfind(_JPEG_END, file.tell()) < 0:
         raise EdgeboxError(f"the image {path} is truncated or corrupt")

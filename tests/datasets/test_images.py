@@ -1,4 +1,6 @@
 import struct
+import subprocess
+import sys
 import zlib
 from pathlib import Path
 
@@ -91,12 +93,32 @@ def test_every_image_has_three_channels(tmp_path, content, bgr):
     assert np.abs(pixels - np.array(bgr)).max() <= 2
 
 
+@pytest.mark.filterwarnings("ignore:Corrupt EXIF")
 @pytest.mark.parametrize("encoding", ENCODINGS)
 @pytest.mark.parametrize("share", [0, 0.01, 0.5, 0.95])
-def test_a_truncated_image_is_named(tmp_path, encoding, share):
+def test_a_truncated_image_is_named(tmp_path, capfd, encoding, share):
     content = encode(PIXELS, *encoding)
     with pytest.raises(EdgeboxError, match=r"写真\.jpg is truncated or corrupt"):
         datasets.read_image(saved(tmp_path, content[: int(len(content) * share)]))
+    assert capfd.readouterr().err == ""
+
+
+@pytest.mark.parametrize("suffix", [".png", ".tif"])
+def test_damage_inside_a_compressed_image_is_named(tmp_path, suffix):
+    content = encode(PIXELS, suffix)
+    with pytest.raises(EdgeboxError, match="corrupt"):
+        datasets.read_image(saved(tmp_path, content[:1000] + bytes(1000) + content[2000:]))
+
+
+@pytest.mark.parametrize(
+    "content", [b"P6 16000 10000 255 ", encode(PIXELS, ".tif")[:2000]], ids=["huge", "cut"]
+)
+def test_the_command_prints_its_error_alone(tmp_path, content):
+    write(tmp_path, {"a.tif": content, "a.txt": "0 0.5 0.5 0.2 0.2"})
+    command = [sys.executable, "-m", "edgebox", "score", "--truth", tmp_path, "--detections", tmp_path]
+    run = subprocess.run(command, capture_output=True, text=True, check=False)
+    assert run.returncode == 2
+    assert run.stderr.startswith("error: the image")
 
 
 def test_a_download_that_left_zeros_is_named(tmp_path):
