@@ -106,7 +106,7 @@ def _text_format(path: Path, files: list[Path], side: Side) -> str:
 
 
 def _votes(file: Path) -> Iterator[bool]:
-    for _, fields in islice(read_rows(file), 50):
+    for _, fields in read_rows(file)[0][:50]:
         try:
             yolo.class_id(fields[0])
             yield all(abs(float(field)) <= yolo.LARGEST_FRACTION for field in fields[1:5])

@@ -1,23 +1,21 @@
 """Splitting a label file into rows of fields, as editors and spreadsheets save them."""
 
 import csv
+import math
 import re
-from collections.abc import Iterator
 from pathlib import Path
 
 from edgebox.datasets import limits
+from edgebox.datasets.columns import Header, Layout
+from edgebox.datasets.numerals import has_decimal_comma, is_number, plain
 from edgebox.datasets.sources import list_files, place, quote, read_text
 from edgebox.errors import EdgeboxError
 
+Row = tuple[int, list[str]]  # The line number, and the fields.
+
 _STRAY = re.compile(r"(classes|labels|readme(\..*)?|licen[cs]e|train|val|valid|test)\.txt", re.IGNORECASE)
 _PUNCTUATION = re.compile(r'[,;"]')
-# Only columns in the order that the readers expect: any other header is refused as a malformed row.
-_SCORE = r"(?: (?:score|conf|confidence))?"
-_HEADER = re.compile(
-    rf"(?:# ?)?(?:class|name|label)\w*(?:{_SCORE} (?:x1 y1 x2 y2|xmin ymin xmax ymax|left top right bottom)"
-    rf"| (?:cx cy|x_center y_center) (?:w h|width height){_SCORE})",
-    re.IGNORECASE,
-)
+_TOTAL = re.compile(r"(grand )?(totals?|sum):?", re.IGNORECASE)
 
 
 def list_labels(folder: Path, suffix: str) -> list[Path]:
@@ -30,31 +28,80 @@ def list_labels(folder: Path, suffix: str) -> list[Path]:
 def _has_box(path: Path) -> bool:
     """An image may be called license.jpg."""
     try:
-        _, fields = next(read_rows(path), (0, []))
+        return any(_is_box(fields) for _, fields in read_rows(path)[0][:1])
     except EdgeboxError:
         return False
-    return len(fields) >= 5 and all(map(is_number, fields[-4:]))
 
 
-def read_rows(path: Path) -> Iterator[tuple[int, list[str]]]:
-    """The line number and fields of each row that is not blank, a comment or a header."""
+def _is_box(fields: list[str]) -> bool:
+    return len(fields) >= 5 and sum(map(is_number, fields)) >= 4
+
+
+def read_rows(path: Path, layout: Layout | None = None) -> tuple[list[Row], list[Row]]:
+    """The rows that should hold boxes, and those above them that were taken for a title."""
+    rows, titles = _split(path), []
+    first = next((index for index, (_, fields) in enumerate(rows) if _is_box(fields)), len(rows))
+    for index, (line, fields) in enumerate(rows[:first]):
+        header = Header(place(path, line), fields)
+        if header.box_formats:
+            rows = _under(header, layout, path, rows[index + 1 :])
+            break
+    else:
+        if first < len(rows) and all(_is_title(fields) for _, fields in rows[:first]):
+            titles, rows = rows[:first], rows[first:]
+    return rows[:-1] if _ends_in_a_total(rows) else rows, titles
+
+
+def _is_title(fields: list[str]) -> bool:
+    """More numbers than a year's would make it a box with some missing."""
+    return not is_number(fields[0]) and sum(map(is_number, fields)) <= 1
+
+
+def _under(header: Header, layout: Layout | None, path: Path, rows: list[Row]) -> list[Row]:
+    order, width = header.order(layout), len(header.fields)
+    if order == list(range(width)):
+        return rows  # Here a name may hold spaces, and a polygon run on.
+    for line, fields in rows:
+        if layout and not max(order) < len(fields) <= width:
+            raise malformed(path, line, fields, f"the header's {width} columns")
+    return [(line, [fields[k] for k in order]) for line, fields in rows if max(order) < len(fields)]
+
+
+def _ends_in_a_total(rows: list[Row]) -> bool:
+    """Receipts have a class called Total, but its box is not the sum of the others."""
+    if len(rows) < 2 or not _TOTAL.fullmatch(" ".join(f for f in rows[-1][1] if not is_number(f))):
+        return False
+    try:
+        *boxes, total = ([float(fields[k]) for k in range(-4, 0)] for _, fields in rows)
+    except (ValueError, IndexError):
+        return False
+    sums = map(sum, zip(*boxes, strict=True))
+    return all(math.isclose(ours, theirs, rel_tol=0.01) for ours, theirs in zip(sums, total, strict=True))
+
+
+def _split(path: Path) -> list[Row]:
+    """Each line that is not blank or a comment, with its numbers as `float` reads them."""
     text = read_text(path, limits.LABEL_FILE_BYTES)
-    split = _split_punctuated if _PUNCTUATION.search(text) else str.split
-    first = True
-    for number, line in enumerate(text.replace("\r\n", "\n").replace("\r", "\n").split("\n"), 1):
-        try:
-            fields = split(line)
-        except csv.Error as error:
-            raise EdgeboxError(f"{place(path, number)}: cannot split {quote(line)}: {error}") from error
-        if fields and fields[0] != "#" and not (first and _HEADER.fullmatch(" ".join(fields))):
-            first = False
-            yield number, fields
+    lines = enumerate(text.replace("\r\n", "\n").replace("\r", "\n").split("\n"), 1)
+    if not _PUNCTUATION.search(text):
+        return [(number, fields) for number, line in lines if (fields := line.split()) and fields[0] != "#"]
+    rows = []
+    try:
+        for number, line in lines:
+            if fields := _split_punctuated(line):
+                rows.append((number, fields))
+        decimal_comma = any(has_decimal_comma(fields) for _, fields in rows)
+        for number, fields in rows:  # noqa: B007 - the error names it.
+            fields[:] = [plain(field, decimal_comma) for field in fields]
+    except (csv.Error, ValueError) as error:
+        raise EdgeboxError(f"{place(path, number)}: {error}") from error
+    return rows
 
 
 def _split_punctuated(line: str) -> list[str]:
-    """Split on the separator that the row uses. A comma inside a field stays, to be refused as a number."""
+    """Split on the separator that the row uses. A comma inside a field stays."""
     line = line.strip()
-    if line.startswith("# "):
+    if line.split(maxsplit=1)[:1] == ["#"]:
         return []
     delimiter = next((mark for mark in ";\t" if line.count(mark) >= 4), None)
     if delimiter is None:
@@ -68,17 +115,10 @@ def _split_punctuated(line: str) -> list[str]:
     return fields
 
 
-def is_number(field: str) -> bool:
-    try:
-        float(field)
-    except ValueError:
-        return False
-    return True
-
-
 def malformed(path: Path, line: int, fields: list[str], expected: str) -> EdgeboxError:
-    commas = any("," in field and is_number(field.replace(",", ".")) for field in fields)
-    advice = "; write numbers with a decimal point and no commas" if commas else ""
-    if not commas and not any(map(is_number, fields)):
-        advice = "; if this is a title or a header, remove it or start it with `# `"
+    advice = (
+        ""
+        if any(map(is_number, fields))
+        else "; if this is a title or a note, remove it or start it with `# `"
+    )
     return EdgeboxError(f"{place(path, line)}: expected {expected}, got {quote(' '.join(fields))}{advice}")

@@ -1,6 +1,7 @@
 """Class names: reading a list of them, and giving them to numbered classes."""
 
 import os
+import re
 import warnings
 from collections.abc import Sequence
 from dataclasses import replace
@@ -16,6 +17,8 @@ from edgebox.datasets.sources import list_files, read_text, some
 from edgebox.errors import EdgeboxError, EdgeboxWarning
 from edgebox.files import StrPath
 
+_NUMBERED = re.compile(r"(\d+)[\s,;:]+(.+)")
+
 
 class ClassList(NamedTuple):
     names: tuple[str, ...]  # From class 0 up.
@@ -29,15 +32,18 @@ def class_list(classes: StrPath | Sequence[str] | None) -> ClassList | None:
 
 
 def read_class_names(path: StrPath) -> tuple[str, ...]:
-    """Names from class 0 up: one a line, or the `names` of a YAML file."""
+    """Names from class 0 up: one a line, perhaps after its number, or the `names` of a YAML file."""
     path = Path(path)
     if path.suffix.lower() in SUFFIXES:
         return yaml_names(path, read_yaml(path).get("names"))
     lines = read_text(path, limits.NAMES_BYTES).splitlines()
-    names = tuple(filter(None, map(str.strip, lines)))
+    names = tuple(name for line in lines if (name := line.strip().rstrip(",;")) and not name.startswith("# "))
+    numbered = [m[2] for k, name in enumerate(names) if (m := _NUMBERED.fullmatch(name)) and m[1] == str(k)]
+    if len(numbered) == len(names):
+        names = tuple(numbered)
     if not names:
         raise EdgeboxError(f"{path} holds no class names; write one a line, class 0 first")
-    return names
+    return tuple(name.removeprefix('"').removesuffix('"') for name in names)
 
 
 def yaml_names(path: Path, names: object) -> tuple[str, ...]:

@@ -1,17 +1,20 @@
 """Boxes gathered from label files, each remembering its file and line."""
 
+import warnings
 from array import array
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
 
 from edgebox.datasets.boxes import Side, check_boxes, other_formats, to_stored
+from edgebox.datasets.columns import Layout
 from edgebox.datasets.dataset import Dataset, id_order, is_integer
 from edgebox.datasets.images import image_key
-from edgebox.datasets.sources import place
-from edgebox.errors import EdgeboxError
+from edgebox.datasets.lines import read_rows
+from edgebox.datasets.sources import place, quote
+from edgebox.errors import EdgeboxError, EdgeboxWarning
 
 
 def tabulate(ids: Sequence[str]) -> tuple[tuple[str, ...], NDArray[np.int32]]:
@@ -30,6 +33,19 @@ def label_ids(files: Sequence[Path]) -> tuple[str, ...]:
         if owner != file:
             raise EdgeboxError(f"{owner} and {file} are labels for images of the same name; keep only one")
     return tuple(owners)
+
+
+def each_row(files: Sequence[Path], layout: Layout) -> Iterator[tuple[int, int, list[str]]]:
+    """The file index, line and fields of every row. A title could be a broken row, so it gets a warning."""
+    skipped = []
+    for index, path in enumerate(files):
+        rows, titles = read_rows(path, layout)
+        skipped += [f"{place(path, line)}: {quote(' '.join(fields))}" for line, fields in titles]
+        for line, fields in rows:
+            yield index, line, fields
+    if skipped:
+        more = f", as are {len(skipped) - 1:,} more lines" if len(skipped) > 1 else ""
+        warnings.warn(f"{skipped[0]} is read as a title{more}", EdgeboxWarning, stacklevel=2)
 
 
 class Rows:

@@ -6,9 +6,11 @@ from pathlib import Path
 import numpy as np
 
 from edgebox.datasets.boxes import Side
+from edgebox.datasets.columns import Layout
 from edgebox.datasets.dataset import Dataset, is_integer
-from edgebox.datasets.lines import is_number, malformed, read_rows
-from edgebox.datasets.rows import Rows
+from edgebox.datasets.lines import malformed
+from edgebox.datasets.numerals import is_number
+from edgebox.datasets.rows import Rows, each_row
 from edgebox.datasets.sources import quote
 from edgebox.errors import EdgeboxError
 
@@ -18,28 +20,27 @@ _COLUMNS = {"xyxy": "x1 y1 x2 y2", "xywh": "left top width height", "cxcywh": "c
 def read_text_labels(source: Path, files: Sequence[Path], side: Side, known: Collection[str]) -> Dataset:
     """`known` holds the class names that the user has given elsewhere."""
     box_format = side.box_format or "xyxy"
-    rows = gather(files, side, f"`name {'score ' * side.scored}{_COLUMNS[box_format]}`")
+    rows = gather(files, side, box_format, f"`name {'score ' * side.scored}{_COLUMNS[box_format]}`")
     if not side.scored:
         _drop_scores(rows)
     _refuse_extra_numbers(rows, known)
     return rows.dataset(source, "text", box_format, _score_last(rows))
 
 
-def gather(files: Sequence[Path], side: Side, expected: str) -> Rows:
+def gather(files: Sequence[Path], side: Side, box_format: str, expected: str) -> Rows:
     """The numbers are counted from the right, so that a name may hold spaces."""
     rows, count = Rows(files, side), 4 + side.scored
-    for index, path in enumerate(files):
-        for line, fields in read_rows(path):
-            if not side.scored and fields[-1].lower() == "difficult":
-                rows.difficult.append(len(rows.labels))
-                fields.pop()
-            label = " ".join(fields[:-count]).strip()
-            if not label:
-                raise malformed(path, line, fields, expected)
-            try:
-                rows.add(index, line, label, map(float, fields[-4:] + fields[-count:-4]))
-            except ValueError:
-                raise malformed(path, line, fields, expected) from None
+    for index, line, fields in each_row(files, Layout(side, box_format, score_last=False)):
+        if not side.scored and fields[-1].lower() == "difficult":
+            rows.difficult.append(len(rows.labels))
+            fields.pop()
+        label = " ".join(fields[:-count]).strip()
+        if not label:
+            raise malformed(files[index], line, fields, expected)
+        try:
+            rows.add(index, line, label, map(float, fields[-4:] + fields[-count:-4]))
+        except ValueError:
+            raise malformed(files[index], line, fields, expected) from None
     return rows
 
 

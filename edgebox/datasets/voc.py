@@ -11,7 +11,7 @@ import numpy as np
 from edgebox.datasets import limits
 from edgebox.datasets.boxes import Side
 from edgebox.datasets.dataset import Dataset
-from edgebox.datasets.lines import is_number
+from edgebox.datasets.numerals import has_decimal_comma, is_number, plain
 from edgebox.datasets.rows import Rows, tabulate
 from edgebox.datasets.sources import place, quote, read_bytes
 from edgebox.datasets.text import gather
@@ -83,13 +83,13 @@ def _child(path: Path, parent: _Element, *tags: str) -> _Element:
     return found[0]
 
 
-def _number(path: Path, element: _Element) -> float:
+def _number(path: Path, element: _Element, decimal_comma: bool) -> float:
     try:
-        return float(element.text)
+        return float(plain(element.text, decimal_comma))
     except ValueError:
-        where = place(path, element.line)
         raise EdgeboxError(
-            f"{where}: expected a number in <{element.tag}>, got {quote(element.text)}"
+            f"{place(path, element.line)}: expected a number in <{element.tag}>, with no thousands "
+            f"separator, got {quote(element.text)}"
         ) from None
 
 
@@ -105,9 +105,11 @@ def _add_object(rows: Rows, index: int, element: _Element) -> None:
     name, box = _child(path, element, "name"), _child(path, element, "bndbox")
     if not name.text:
         raise EdgeboxError(f"{place(path, name.line)}: <name> is empty")
-    numbers = [_number(path, _child(path, box, corner)) for corner in _CORNERS]
+    cells = [_child(path, box, corner) for corner in _CORNERS]
     if rows.side.scored:
-        numbers.append(_number(path, _child(path, element, "score", "confidence")))
+        cells.append(_child(path, element, "score", "confidence"))
+    decimal_comma = has_decimal_comma(cell.text for cell in cells)
+    numbers = [_number(path, cell, decimal_comma) for cell in cells]
     for flag in element.all("difficult"):
         if flag.text.lower() not in _FLAGS:
             raise EdgeboxError(
@@ -136,7 +138,7 @@ def read_voc(source: Path, files: Sequence[Path], side: Side) -> Dataset:
 
 def read_voc_results(source: Path, files: Sequence[Path], side: Side) -> Dataset:
     """Files such as comp4_det_test_cat.txt: text labels with the image and the class changing places."""
-    by_class = gather(files, side, "`image score xmin ymin xmax ymax`").dataset(source, "voc", "xyxy")
+    by_class = gather(files, side, "xyxy", "`image score xmin ymin xmax ymax`").dataset(source, "voc", "xyxy")
     matches = [RESULTS_FILE.fullmatch(file.name) for file in files]
     names, classes = tabulate(
         [match[1] if match else file.stem for match, file in zip(matches, files, strict=True)]

@@ -9,9 +9,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from edgebox.datasets.boxes import Side
+from edgebox.datasets.columns import Layout
 from edgebox.datasets.dataset import Dataset
-from edgebox.datasets.lines import malformed, read_rows
-from edgebox.datasets.rows import Rows
+from edgebox.datasets.lines import malformed
+from edgebox.datasets.rows import Rows, each_row
 from edgebox.datasets.sources import place
 from edgebox.errors import EdgeboxError, EdgeboxWarning
 
@@ -26,15 +27,16 @@ def read_yolo(source: Path, files: Sequence[Path], side: Side) -> Dataset:
     box_format = side.box_format or "cxcywh"
     rows = Rows(files, side)
     scored_truth: list[str] = []
-    for index, path in enumerate(files):
-        for line, fields in read_rows(path):
-            if len(fields) == 6 and not side.scored:
-                scored_truth.append(place(path, line))
-                fields.pop()
-            try:
-                rows.add(index, line, class_id(fields[0]), _numbers(fields[1:], side.scored, box_format))
-            except ValueError:
-                raise malformed(path, line, fields, _DETECTION_ROW if side.scored else _TRUTH_ROW) from None
+    for index, line, fields in each_row(files, Layout(side, box_format, score_last=True)):
+        if len(fields) == 6 and not side.scored:
+            scored_truth.append(place(files[index], line))
+            fields.pop()
+        try:
+            rows.add(index, line, class_id(fields[0]), _numbers(fields[1:], side.scored, box_format))
+        except ValueError:
+            raise malformed(
+                files[index], line, fields, _DETECTION_ROW if side.scored else _TRUTH_ROW
+            ) from None
     # Detections may serve as truth, but a sixth field on only some rows is a slip.
     if 0 < len(scored_truth) < len(rows.labels):
         raise EdgeboxError(f"{scored_truth[0]}: expected {_TRUTH_ROW}, got 6 fields")
@@ -95,4 +97,6 @@ def _drop_repeats(truth: Dataset, rows: Rows) -> Dataset:
 
 def to_pixels(labels: Dataset, sizes: NDArray[np.int64]) -> Dataset:
     """Scale fractions by each image's (height, width)."""
-    return replace(labels, image_sizes=sizes, boxes=labels.boxes * sizes[:, [1, 0, 1, 0]][labels.images])
+    pixels = labels.boxes * sizes[:, [1, 0, 1, 0]][labels.images]
+    # Scaling leaves 32 as 31.999999999999996, which would move a box across a size or IoU threshold.
+    return replace(labels, image_sizes=sizes, boxes=pixels.round(9))

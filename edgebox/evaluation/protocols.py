@@ -64,7 +64,7 @@ class Protocol:
         """Where precision is sampled; None for the exact area under the curve."""
         if self.name == "coco":
             return np.linspace(0, 1, 101)
-        # The devkit's k × 0.1 puts 0.3, 0.6 and 0.7 a hair high, and published figures carry that.
+        # As in the devkit's Python ports, k × 0.1 puts 0.3, 0.6 and 0.7 a hair high.
         return np.arange(11, dtype=np.float64) * 0.1 if self.name == "voc07" else None
 
     def in_range(self, areas: NDArray[np.float64]) -> NDArray[np.bool_]:

@@ -60,8 +60,8 @@ def test_yolo_as_it_is_saved(tmp_path, saved, separator):
     [
         ("cat 1 2 3", "expected `name x1 y1 x2 y2`"),
         ("cat 1 2 three 4", "expected"),
-        ("cat 1,5 2,5 3,5 4,5", "decimal point"),
-        ("cat;1,5;2,5;3,5;4,5", "decimal point"),
+        ("cat 1 2 1,300 4", "decimal or thousands"),
+        ("cat;1,5;2,5;1.300;4,5", "decimal or thousands"),
         ("cat 10 10 5 20", "swapped corners.*--truth-box-format xywh"),
         ("cat 1 2 nan 4", "finite"),
         ("cat 1 2 3 4 5", "more than 4 numbers"),
