@@ -1,5 +1,7 @@
 """What edgebox raises and warns with."""
 
+from collections.abc import Iterable
+
 
 class EdgeboxError(ValueError):
     """Bad input or an unavailable provider. The message names the cause; commands exit 2."""
@@ -11,3 +13,11 @@ class CheckFailed(EdgeboxError):
 
 class EdgeboxWarning(UserWarning):
     """The result is right, but the input holds something its owner will want to know about."""
+
+
+def did_you_mean(word: str, known: Iterable[str]) -> str:
+    """The end of a message that offers the close matches, or nothing."""
+    import difflib
+
+    close = difflib.get_close_matches(word, known, n=3)
+    return f"; did you mean {' or '.join(close)}?" if close else ""

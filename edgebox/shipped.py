@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from edgebox.errors import EdgeboxError
+from edgebox.errors import EdgeboxError, did_you_mean
 from edgebox.files import StrPath
 
 _PACKAGE = Path(__file__).parent
@@ -24,8 +24,5 @@ def locate(model: StrPath) -> Path:
         return path(model)
     if Path(model).is_file():
         return Path(model)
-    import difflib
-
-    close = difflib.get_close_matches(str(model), names(), n=3)
-    hint = f"; did you mean {' or '.join(close)}?" if close else ""
+    hint = did_you_mean(str(model), names())
     raise EdgeboxError(f"{model} is neither a file nor the name of a shipped model{hint}")

@@ -157,6 +157,7 @@ def test_a_users_function_is_followed_by_nms():
         ("return outputs['raw'], [1], [1]", r"shapes \[2, 4\], \[1\], \[1\]"),
         ("return outputs['raw'], [1, 0], [0.5, 0.7]", "not whole numbers"),
         ("return (", "SyntaxError"),
+        ("raise SystemExit(0)", "SystemExit at line 4"),
     ],
 )
 def test_a_faulty_function_gets_one_clear_error(body, message):
@@ -165,7 +166,12 @@ def test_a_faulty_function_gets_one_clear_error(body, message):
 
 
 @pytest.mark.parametrize(
-    ("target", "message"), [("gone.py:f", "is not a file"), ("head.py:f", "no function f")]
+    ("target", "message"),
+    [
+        ("gone.py:f", "is not a file"),
+        ("head.py:decod", "did you mean decode"),
+        ("head.py:np", "not a function"),
+    ],
 )
 def test_a_missing_function_is_named(target, message):
     own_head("pass")

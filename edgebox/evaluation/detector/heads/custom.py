@@ -1,7 +1,5 @@
 """A user's own function as a head."""
 
-import runpy
-import sys
 import traceback
 from collections.abc import Callable
 from pathlib import Path
@@ -12,26 +10,22 @@ import numpy as np
 from edgebox.errors import EdgeboxError
 from edgebox.evaluation.detector.heads.head import Candidates, Head, Outputs, above
 from edgebox.evaluation.detector.settings import Settings, Size
+from edgebox.user_code import defined_in, run_file
 
 HeadFunction = Callable[[Outputs, Size], Any]
 
 
 def _explain(error: BaseException, file: str) -> str:
-    lines = [frame.lineno for frame in traceback.extract_tb(error.__traceback__) if frame.filename == file]
+    frames = traceback.extract_tb(error.__traceback__)
+    lines = [frame.lineno for frame in frames if frame.filename == str(Path(file).resolve())]
     return f"{type(error).__name__}{f' at line {lines[-1]}' if lines else ''}: {error}"
 
 
 def load_function(target: str) -> HeadFunction:
     file, _, name = target.rpartition(":")
-    if not Path(file).is_file():
-        raise EdgeboxError(f"--head {target}: {file} is not a file")
-    sys.path.append(str(Path(file).resolve().parent))  # As a script can, it may import its neighbours.
-    try:
-        function: HeadFunction | None = runpy.run_path(file).get(name)
-    except (Exception, SystemExit) as error:
-        raise EdgeboxError(f"running {file} raised {_explain(error, file)}") from error
+    function: HeadFunction = defined_in(run_file(Path(file), lambda error: _explain(error, file)), name)
     if not callable(function):
-        raise EdgeboxError(f"{file} defines no function {name}")
+        raise EdgeboxError(f"{name} in {file} is a {type(function).__name__}, not a function")
     return function
 
 
@@ -45,7 +39,7 @@ class Custom(Head):
     def decode(self, outputs: Outputs, size: Size, settings: Settings) -> Candidates:
         try:
             result = self._function(outputs, size)
-        except Exception as error:
+        except (Exception, SystemExit) as error:
             cause = _explain(error, self._name.rpartition(":")[0])
             raise EdgeboxError(f"the head {self._name}(outputs, size) raised {cause}") from error
         try:
