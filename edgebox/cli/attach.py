@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from edgebox.cli.detector_options import BoxesPerCell, Size, overrides
+from edgebox.cli.detector_options import BoxesPerCell, DetectorFlags, Size
 from edgebox.cli.options import Json
 from edgebox.errors import EdgeboxError
 
@@ -72,7 +72,7 @@ def command(
         graph,
         out,
         head=head,
-        size=overrides(size=size, scale=None, mean=None, std=None, max_detections=None).get("size"),
+        size=DetectorFlags(size=size).overrides().get("size"),
         boxes_per_cell=boxes_per_cell,
         connect=[_pair("--connect", "OUT=IN", text) for text in connect or ()],
         values={name: _value(name, text) for name, text in settings},

@@ -132,14 +132,14 @@ def command(
     try:
         for path, encode in encoders.items():
             files.write_bytes(path, encode(result))
+        if report:
+            from edgebox.report.html.bench import write_report
+
+            write_report(report, result)
     finally:  # A file that cannot be written must not cost the figures too.
         if json:
             terminal.print_json(without_samples(result))
         else:
             print_benchmark(result)
-    if report:
-        from edgebox.report.html.bench import write_report
-
-        write_report(report, result)
     if not result.passed:
         raise typer.Exit(1)

@@ -73,7 +73,9 @@ def _refuse(problems: dict[str, object]) -> None:
             raise EdgeboxError(message)
 
 
+@options.with_groups
 def command(
+    *,
     models: Models,
     heads: Heads = None,
     truth: dataset_options.OptionalTruth = None,
@@ -88,27 +90,11 @@ def command(
     max_drop: MaxDrop = None,
     resamples: Resamples = 1000,
     parity_confidence: ParityConfidence = 0.25,
-    size: detector_options.Size = None,
-    resize: detector_options.Resize = None,
-    channels: detector_options.Channels = None,
-    scale: detector_options.Scale = None,
-    mean: detector_options.Mean = None,
-    std: detector_options.Std = None,
-    pad: detector_options.Pad = None,
-    confidence: detector_options.Confidence = None,
-    multi_label: detector_options.MultiLabel = None,
-    nms_iou: detector_options.NmsIou = None,
-    max_boxes: detector_options.MaxBoxes = None,
-    boxes_per_cell: detector_options.BoxesPerCell = None,
+    detector_flags: detector_options.DetectorFlags,
     protocol: score_options.ProtocolName = "coco",
     iou: score_options.Iou = None,
     max_detections: score_options.MaxDetections = None,
-    providers: options.Providers = None,
-    provider_option: provider_options.ProviderOptions = None,
-    allow_fallback: provider_options.AllowFallback = False,
-    fp16: provider_options.Fp16 = False,
-    tf32: provider_options.Tf32 = False,
-    ranges: provider_options.Ranges = None,
+    session_flags: provider_options.SessionFlags,
     threads: provider_options.Threads = None,
     readers: detector_options.Readers = 0,
     report: options.Report = None,
@@ -122,15 +108,7 @@ def command(
     from edgebox.report.terminal import print_json, progress
 
     rules, kinds = Protocol.of(protocol, iou, max_detections), parse_variants(variants)
-    sessions = provider_options.session_settings(
-        providers,
-        provider_options=provider_option,
-        allow_fallback=allow_fallback,
-        fp16=fp16,
-        tf32=tf32,
-        threads=threads,
-        ranges=ranges,
-    )
+    sessions = session_flags.settings(threads)
     _refuse(
         {
             "there is nothing to compare: give a second model, a second --provider, or --variants": (
@@ -144,21 +122,7 @@ def command(
             "--keep-float and --save-variants need --variants": (keep_float or save_variants) and not kinds,
         }
     )
-    overrides = detector_options.overrides(
-        size=size,
-        resize=resize,
-        channels=channels,
-        scale=scale,
-        mean=mean,
-        std=std,
-        pad=pad,
-        confidence=confidence,
-        multi_label=multi_label,
-        nms_iou=nms_iou,
-        max_boxes=max_boxes,
-        boxes_per_cell=boxes_per_cell,
-        max_detections=max_detections,
-    )
+    overrides = detector_flags.overrides(max_detections)
     files = _per_model("--classes", classes, len(models))
     names = [datasets.read_class_names(file) if file else None for file in files]
     lineup = list(map(Model, models, _per_model("--head", heads, len(models)), names))
@@ -184,13 +148,15 @@ def command(
             readers=readers,
             progress=progress,
         )
-    if json:
-        print_json(comparison_json(comparison))
-    else:
-        print_comparison(comparison)
-    if report:
-        from edgebox.report.html.comparison import write_report
+    try:
+        if report:
+            from edgebox.report.html.comparison import write_report
 
-        write_report(report, comparison)
+            write_report(report, comparison)
+    finally:  # A page that cannot be written must not cost the figures too.
+        if json:
+            print_json(comparison_json(comparison))
+        else:
+            print_comparison(comparison)
     if not comparison.passed:
         raise typer.Exit(1)

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, cast
 
@@ -74,29 +75,37 @@ def _numbers(flag: str, text: str, counts: tuple[int, ...], example: str) -> lis
     return numbers * (max(counts) // len(numbers))
 
 
-def overrides(
-    *,
-    size: str | None,
-    scale: str | None,
-    mean: str | None,
-    std: str | None,
-    max_detections: int | None,
-    **plain: object,
-) -> "Overrides":
-    """The flags that were given, as a detector's keywords. The detector checks their values."""
-    given = {name: v.lower() if isinstance(v, str) else v for name, v in plain.items() if v is not None}
-    if size is not None:
-        given["size"] = tuple(
-            map(int, _numbers("--size", size, (1, 2), "640, or 384x640 for height by width"))
-        )
-    if scale is not None:
-        [given["scale"]] = _numbers("--scale", scale, (1,), "1 or 1/255")
-    for name, text in (("mean", mean), ("std", std)):
-        if text is not None:
-            given[name] = tuple(_numbers(f"--{name}", text, (1, 3), "0.5 or 0.485,0.456,0.406"))
-    if max_detections is not None:
-        given.setdefault("max_boxes", max(100, max_detections))
-    return cast("Overrides", given)
+@dataclass(kw_only=True)
+class DetectorFlags:
+    size: Size = None
+    resize: Resize = None
+    channels: Channels = None
+    scale: Scale = None
+    mean: Mean = None
+    std: Std = None
+    pad: Pad = None
+    confidence: Confidence = None
+    multi_label: MultiLabel = None
+    nms_iou: NmsIou = None
+    max_boxes: MaxBoxes = None
+    boxes_per_cell: BoxesPerCell = None
+
+    def overrides(self, max_detections: int | None = None) -> "Overrides":
+        """The flags that were given, as a detector's keywords. The detector checks their values."""
+        given = {
+            name: v.lower() if isinstance(v, str) else v for name, v in vars(self).items() if v is not None
+        }
+        if self.size is not None:
+            sides = _numbers("--size", self.size, (1, 2), "640, or 384x640 for height by width")
+            given["size"] = tuple(map(int, sides))
+        if self.scale is not None:
+            [given["scale"]] = _numbers("--scale", self.scale, (1,), "1 or 1/255")
+        for name, text in (("mean", self.mean), ("std", self.std)):
+            if text is not None:
+                given[name] = tuple(_numbers(f"--{name}", text, (1, 3), "0.5 or 0.485,0.456,0.406"))
+        if max_detections is not None:
+            given.setdefault("max_boxes", max(100, max_detections))
+        return cast("Overrides", given)
 
 
 def refuse_overwriting(outputs: Sequence[Path | None], inputs: Sequence[Path | None]) -> None:

@@ -26,12 +26,23 @@ Out = Annotated[
     Path | None,
     typer.Option("--out", metavar="FILE", help="Where the shard is saved. Default: MODEL.shard-i-of-n.json."),
 ]
+Threads = Annotated[
+    int | None,
+    typer.Option(
+        "--threads",
+        min=1,
+        metavar="N",
+        help="The model's CPU threads. Default: one per core, less the readers' on four cores or fewer.",
+    ),
+]
 Resume = Annotated[
     bool, typer.Option("--resume/--no-resume", help="Go on from where the same run was interrupted.")
 ]
 
 
+@options.with_groups
 def command(
+    *,
     model: Model,
     truth: dataset_options.Truth,
     head: detector_options.Head = None,
@@ -39,28 +50,12 @@ def command(
     classes: dataset_options.Classes = None,
     truth_format: dataset_options.TruthFormat = None,
     truth_box_format: dataset_options.TruthBoxFormat = None,
-    size: detector_options.Size = None,
-    resize: detector_options.Resize = None,
-    channels: detector_options.Channels = None,
-    scale: detector_options.Scale = None,
-    mean: detector_options.Mean = None,
-    std: detector_options.Std = None,
-    pad: detector_options.Pad = None,
-    confidence: detector_options.Confidence = None,
-    multi_label: detector_options.MultiLabel = None,
-    nms_iou: detector_options.NmsIou = None,
-    max_boxes: detector_options.MaxBoxes = None,
-    boxes_per_cell: detector_options.BoxesPerCell = None,
+    detector_flags: detector_options.DetectorFlags,
     protocol: score_options.ProtocolName = "coco",
     iou: score_options.Iou = None,
     max_detections: score_options.MaxDetections = None,
-    providers: options.Providers = None,
-    provider_option: provider_options.ProviderOptions = None,
-    allow_fallback: provider_options.AllowFallback = False,
-    fp16: provider_options.Fp16 = False,
-    tf32: provider_options.Tf32 = False,
-    ranges: provider_options.Ranges = None,
-    threads: provider_options.Threads = None,
+    session_flags: provider_options.SessionFlags,
+    threads: Threads = None,
     readers: detector_options.Readers = None,
     shard: ShardText = None,
     out: Out = None,
@@ -86,34 +81,12 @@ def command(
         )
     if shard and not out:
         out = Path(f"{model.stem}.shard-{part.number}-of-{part.of}.json")
-    sessions = provider_options.session_settings(
-        providers,
-        provider_options=provider_option,
-        allow_fallback=allow_fallback,
-        fp16=fp16,
-        tf32=tf32,
-        threads=threads,
-        ranges=ranges,
-    )
+    sessions = session_flags.settings(threads)
     if len(sessions) > 1:
         raise EdgeboxError("eval runs on one provider; `edgebox compare` takes the same flags and several")
     [(provider, session)] = sessions.items()
     session["threads"] = threads or model_threads(provider, readers)
-    overrides = detector_options.overrides(
-        size=size,
-        resize=resize,
-        channels=channels,
-        scale=scale,
-        mean=mean,
-        std=std,
-        pad=pad,
-        confidence=confidence,
-        multi_label=multi_label,
-        nms_iou=nms_iou,
-        max_boxes=max_boxes,
-        boxes_per_cell=boxes_per_cell,
-        max_detections=max_detections,
-    )
+    overrides = detector_flags.overrides(max_detections)
     names = datasets.read_class_names(classes) if classes else None
     labels = datasets.read_truth(
         truth, format=truth_format, box_format=truth_box_format, images=images, classes=classes
@@ -141,20 +114,22 @@ def command(
         why = diagnosis.diagnose_run(
             evaluation, detector, full=bool(diagnose), errors=bool(report), progress=progress
         )
-    job.forget()
-    if json:
-        print_json(
-            {
-                "passed": True,
-                **evaluation_json(evaluation),
-                "diagnosis": diagnosis_json(why),
-                "shard_file": out and str(out),
-            }
-        )
-    else:
-        print_evaluation(evaluation)
-        print_diagnosis(why)
-    if report:
-        from edgebox.report.html.score import write_evaluation_report
+    try:
+        if report:
+            from edgebox.report.html.score import write_evaluation_report
 
-        write_evaluation_report(report, evaluation, why)
+            write_evaluation_report(report, evaluation, why, part)
+    finally:  # A page that cannot be written must not cost the figures too.
+        if json:
+            print_json(
+                {
+                    "passed": True,
+                    **evaluation_json(evaluation),
+                    "diagnosis": diagnosis_json(why),
+                    "shard_file": out and str(out),
+                }
+            )
+        else:
+            print_evaluation(evaluation)
+            print_diagnosis(why)
+    job.forget()

@@ -1,11 +1,36 @@
 """Flags that several commands share."""
 
+import functools
+import inspect
+from collections.abc import Callable
+from dataclasses import is_dataclass
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 from edgebox.errors import EdgeboxError
+
+
+def with_groups(command: Callable[..., None]) -> Callable[..., None]:
+    """Show typer each dataclass among a command's parameters as that class's fields."""
+    parameters = inspect.signature(command).parameters
+    groups = {
+        name: inspect.signature(parameter.annotation).parameters
+        for name, parameter in parameters.items()
+        if is_dataclass(parameter.annotation)
+    }
+
+    @functools.wraps(command)
+    def regroup(**flags: Any) -> None:
+        for name, fields in groups.items():
+            flags[name] = parameters[name].annotation(**{field: flags.pop(field) for field in fields})
+        command(**flags)
+
+    flat = [flag for name, own in parameters.items() for flag in groups.get(name, {name: own}).values()]
+    regroup.__signature__ = inspect.Signature(flat)  # type: ignore[attr-defined]
+    regroup.__annotations__ = {flag.name: flag.annotation for flag in flat}
+    return regroup
 
 
 def _check_page(path: Path | None) -> Path | None:

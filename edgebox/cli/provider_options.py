@@ -1,10 +1,12 @@
 """The flags that shape a session, shared by every command that runs a model."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from edgebox.cli.options import Providers
 from edgebox.errors import EdgeboxError
 
 if TYPE_CHECKING:
@@ -100,3 +102,16 @@ def session_settings(
         }
         for name in names
     }
+
+
+@dataclass(kw_only=True)
+class SessionFlags:
+    providers: Providers = None
+    provider_options: ProviderOptions = None
+    allow_fallback: AllowFallback = False
+    fp16: Fp16 = False
+    tf32: Tf32 = False
+    ranges: Ranges = None
+
+    def settings(self, threads: int | None) -> dict[str, "SessionSettings"]:
+        return session_settings(**vars(self), threads=threads)

@@ -112,3 +112,9 @@ def test_a_stopped_process_is_resumed(run, command, stop, status):
     )
     assert (finished.returncode, finished.stdout, finished.stderr.strip()) == (status, "", "")
     assert resume_and_check(run, command) == 5
+
+
+def test_a_page_that_cannot_be_written_costs_neither_the_figures_nor_the_run(run, command, monkeypatch):
+    monkeypatch.setattr(journal, "_SAVE_EVERY_S", 0)
+    assert json_of(run(*command, "--report", "gain/page.html"), status=2)["metrics"]["AP"] > 0
+    assert resume_and_check(run, command) == 12

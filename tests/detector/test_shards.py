@@ -75,3 +75,13 @@ def test_version_1_shards_still_open(run):
     merged = json_of(run("merge", *FIXTURES.glob("v1.shard-*.json"), "--json"))
     assert merged["counts"] == {"images": 2, "truths": 8, "detections": 8}
     assert merged["metrics"]["AP"] == pytest.approx(1)
+
+
+def test_a_shards_page_says_that_it_is_one(run, tmp_path):
+    command = ["eval", colour_model("m.onnx"), *colour_dataset(tmp_path), "--json"]
+    json_of(run(*command, "--report", "whole.html"))
+    json_of(run(*command, "--report", "part.html", "--shard", "2/3"))
+    whole, part = ((tmp_path / f"{name}.html").read_text(encoding="utf-8") for name in ("whole", "part"))
+    assert "shard" not in whole.replace(str(tmp_path), "")
+    assert "m.onnx on cpu, shard 2/3" in part
+    assert "4 of the 12 images" in part

@@ -18,7 +18,7 @@ from edgebox.report.score import figure
 from edgebox.runtime.machine import this_machine
 
 if TYPE_CHECKING:
-    from edgebox.evaluation.detector import Evaluation
+    from edgebox.evaluation.detector import Evaluation, Shard
 
 _NAMED_CURVES, _MAX_CURVES = 5, 80
 
@@ -111,7 +111,9 @@ def write_report(path: StrPath, matches: Matches, score: Score, diagnosis: Diagn
     write_page(path, "score", PurePath(matches.detections.source).name, facts, _cards(score), sections)
 
 
-def write_evaluation_report(path: StrPath, evaluation: "Evaluation", diagnosis: Diagnosis) -> None:
+def write_evaluation_report(
+    path: StrPath, evaluation: "Evaluation", diagnosis: Diagnosis, shard: "Shard"
+) -> None:
     score, origin, seconds = evaluation.score, evaluation.run.origin, evaluation.seconds
     provider = origin.recipe.provider
     facts = [
@@ -137,4 +139,9 @@ def write_evaluation_report(path: StrPath, evaluation: "Evaluation", diagnosis: 
         _metrics(score),
         placement_section([(origin.model, provider, origin.placement, origin.fallback)], half=True),
     ]
-    write_page(path, "eval", f"{PurePath(origin.model).name} on {provider}", facts, cards, sections)
+    title = f"{PurePath(origin.model).name} on {provider}"
+    if shard.of > 1:
+        title += f", shard {shard}"
+        whole = len(evaluation.run.truth.image_ids)
+        facts.insert(0, f"These figures cover one shard: {score.images:,} of the {whole:,} images.")
+    write_page(path, "eval", title, facts, cards, sections)
