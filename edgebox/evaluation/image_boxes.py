@@ -87,8 +87,9 @@ def areas(name: str, value: ArrayLike | None, count: int) -> bytes:
     if value is None:
         return _NO_AREA * count
     array = _column(name, value, count, _REAL)
-    if count and not array.item(worst := array.argmin()) >= 0:
-        raise EdgeboxError(f"{name}[{worst}] is {array[worst]}; expected a number from 0 up")
+    for row, area in enumerate(array.tolist()):  # An image has few truths.
+        if not 0 <= area < _HUGE:
+            raise EdgeboxError(f"{name}[{row}] is {area}; expected a finite number from 0 up")
     return array.tobytes()
 
 
@@ -96,8 +97,8 @@ def flags(name: str, value: ArrayLike | None, count: int) -> bytes:
     if value is None:
         return bytes(count)
     array = _column(name, value, count)
-    if count and array.dtype.kind not in "biuf":
-        raise EdgeboxError(f"{name} holds {array.tolist()[0]!r}; expected true or false, or 0 or 1")
+    if array.dtype.kind not in "biu" and (others := [flag for flag in array.tolist() if flag not in (0, 1)]):
+        raise EdgeboxError(f"{name} holds {others[0]!r}; expected true or false, or 0 or 1")
     return array.astype(_FLAG).tobytes()
 
 

@@ -189,6 +189,8 @@ def test_numbers_against_names_are_an_error():
         ({"classes": [None]}, r"classes\[0\] is None"),
         ({"truth_crowd": ["0"]}, "truth_crowd holds '0'"),
         ({"truth_area": [np.nan]}, r"truth_area\[0\] is nan"),
+        ({"truth_crowd": [np.nan]}, "truth_crowd holds nan"),
+        ({"truth_area": [np.inf]}, r"truth_area\[0\] is inf"),
         ({"truth_area": [-1]}, r"truth_area\[0\] is -1"),
     ],
 )
