@@ -102,7 +102,7 @@ def _loose(name: str) -> str:
 def match_names(names: Sequence[str], truth: Dataset) -> NDArray[np.int32]:
     """Each name's index among the truth's classes, or -1. Failing that, case and `_` are ignored."""
     table = truth.class_names or truth.class_ids
-    # Roboflow repeats a class's name as an empty parent category, so classes with boxes come first.
+    # A name may be repeated as an empty parent category, so classes with boxes come first.
     labelled = np.flatnonzero(np.bincount(truth.classes, minlength=len(table)))
     found = np.full(len(names), _UNKNOWN, np.int32)
     for spell in (str, _loose):
@@ -177,6 +177,6 @@ def _class_advice(truth: Dataset, detections: Dataset, used: NDArray[np.bool_]) 
         for shift in (1, -1):
             if {str(number + shift) for number in numbers} <= set(map(str, table)):
                 return f"; the class ids look off by one: {'add' if shift > 0 else 'subtract'} 1"
-    if (truth.class_names is None) != (detections.class_names is None):
+    if all(map(is_integer, _labels(truth))) or all(map(is_integer, _labels(detections))):
         return "; if the numbered classes count from 0, name them with --classes FILE"
     return ""

@@ -1,7 +1,7 @@
 """COCO instances files: tables of images and categories, and the annotations that refer to them."""
 
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import partial
 from itertools import chain
 from typing import TypeVar
@@ -30,6 +30,7 @@ class _Image(msgspec.Struct, gc=False):
 class _Category(msgspec.Struct, gc=False):
     id: Id
     name: str | int | None = None
+    supercategory: object = None
 
 
 Entry = TypeVar("Entry", _Image, _Category)
@@ -59,10 +60,12 @@ def id_text(value: Id) -> str:
 def read_instances(file: JsonFile, side: Side) -> Dataset:
     document = file.decode(_Instances)
     records, where = document.annotations, partial(file.where, "annotations")
-    image_ids, images = _link(file, "images", document.images, [r.image_id for r in records])
-    class_ids, classes = _link(file, "categories", document.categories, [r.category_id for r in records])
-    image_table = _in_order(document.images, image_ids)
-    names = [category.name for category in _in_order(document.categories, class_ids)]
+    image_table, image_ids, images = _link(file, "images", document.images, [r.image_id for r in records])
+    categories, class_ids, classes = _link(
+        file, "categories", document.categories, [r.category_id for r in records]
+    )
+    if _starts_with_a_parent(categories) and classes.all():
+        categories, class_ids, classes = categories[1:], class_ids[1:], classes - 1
 
     box_format = side.box_format or "xywh"
     values = chain.from_iterable([r.bbox for r in records])
@@ -70,7 +73,7 @@ def read_instances(file: JsonFile, side: Side) -> Dataset:
     check_boxes(boxes, box_format, where, partial(other_formats, side, box_format, boxes))
     stored_format, boxes = to_stored(boxes, box_format)
     sizes = boxes[:, 2:] - boxes[:, :2] if stored_format == "xyxy" else boxes[:, 2:]
-    difficult = np.array([r.difficult for r in records], np.bool_)
+    difficult = [r.difficult for r in records]
     return Dataset(
         source=str(file.path),
         format="coco",
@@ -78,7 +81,7 @@ def read_instances(file: JsonFile, side: Side) -> Dataset:
         file_names=_file_names(image_table, image_ids),
         image_sizes=_sizes(image_table),
         class_ids=class_ids,
-        class_names=_class_names(names, class_ids),
+        class_names=_class_names([category.name for category in categories], class_ids),
         box_format=stored_format,
         written_as=box_format,
         boxes=boxes,
@@ -87,7 +90,7 @@ def read_instances(file: JsonFile, side: Side) -> Dataset:
         scores=check_scores(np.array([r.score for r in records], np.float64), where) if side.scored else None,
         areas=None if side.scored else _areas(records, sizes, where),
         crowd=None if side.scored else np.array([r.iscrowd for r in records], np.bool_),
-        difficult=difficult if difficult.any() and not side.scored else None,
+        difficult=np.array(difficult, np.bool_) if any(difficult) and not side.scored else None,
     )
 
 
@@ -102,14 +105,14 @@ def check_scores(scores: NDArray[np.float64], where: Callable[[int], str]) -> ND
 
 
 def _link(
-    file: JsonFile, key: str, table: Sequence[_Image | _Category] | None, used: list[Id]
-) -> tuple[tuple[str, ...], NDArray[np.int32]]:
-    """A table's ids in order, and each annotation's index among them. With no table, the ids in use."""
+    file: JsonFile, key: str, table: list[Entry] | None, used: list[Id]
+) -> tuple[list[Entry], tuple[str, ...], NDArray[np.int32]]:
+    """A table and its ids in id order, and each annotation's index there. With no table, the ids in use."""
     texts = {value: id_text(value) for value in set(used)}
     listed = [id_text(entry.id) for entry in table] if table else list(set(texts.values()))
-    ids = tuple(listed[index] for index in id_order(listed))
-    position = {id_: index for index, id_ in enumerate(ids)}
-    if len(position) < len(ids):
+    order = id_order(listed)
+    position = {listed[row]: index for index, row in enumerate(order)}
+    if len(position) < len(listed):
         repeated = Counter(listed).most_common(1)[0][0]
         second = listed.index(repeated, listed.index(repeated) + 1)
         raise EdgeboxError(f"{file.where(key, second)}: the id {quote(repeated)} is used twice")
@@ -118,12 +121,16 @@ def _link(
     if len(used) and indices.min() < 0:
         row = int(indices.argmin())
         raise EdgeboxError(f"{file.where('annotations', row)}: `{key}` has no id {quote(texts[used[row]])}")
-    return ids, indices
+    return [table[row] for row in order] if table else [], tuple(position), indices
 
 
-def _in_order(table: Sequence[Entry] | None, ids: tuple[str, ...]) -> list[Entry]:
-    by_id = {id_text(entry.id): entry for entry in table or ()}
-    return [by_id[id_] for id_ in ids] if by_id else []
+def _starts_with_a_parent(categories: list[_Category]) -> bool:
+    """Roboflow lists the classes' parent as category 0. Counted, it would shift every class number."""
+    return (
+        len(categories) > 1
+        and categories[0].supercategory == "none"
+        and all(category.supercategory == categories[0].name for category in categories[1:])
+    )
 
 
 def _file_names(images: list[_Image], ids: tuple[str, ...]) -> tuple[str, ...] | None:
@@ -142,7 +149,7 @@ def _sizes(images: list[_Image]) -> NDArray[np.int64] | None:
     """0 stands for a size that the file lacks."""
     if not images:
         return None
-    sizes = np.array([(image.height, image.width) for image in images], np.float64)
+    sizes = np.array([[image.height for image in images], [image.width for image in images]], np.float64).T
     return np.where((sizes > 0) & (sizes <= limits.COORDINATE), sizes, 0).round().astype(np.int64)
 
 

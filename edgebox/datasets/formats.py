@@ -26,6 +26,7 @@ class Source:
 
 def recognise(path: Path, format: str | None, side: Side) -> Source:
     """What `path` holds. A given `format` is taken on trust; its reader refuses what does not fit."""
+    format = format and format.lower()
     if format is not None and format not in FORMATS:
         raise EdgeboxError(f"--{side.name}-format must be one of {', '.join(FORMATS)}, got {format!r}")
     if not path.exists():

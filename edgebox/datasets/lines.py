@@ -13,8 +13,11 @@ from edgebox.errors import EdgeboxError
 
 Row = tuple[int, list[str]]  # The line number, and the fields.
 
-_STRAY = re.compile(r"(classes|labels|readme(\..*)?|licen[cs]e|train|val|valid|test)\.txt", re.IGNORECASE)
+_STRAY = re.compile(
+    r"((\w+_)?classes|names|labels|readme(\..*)?|licen[cs]e|train|val|valid|test)\.txt", re.IGNORECASE
+)
 _PUNCTUATION = re.compile(r'[,;"]')
+_TWO_NUMBERS = re.compile(r"\d\s+[-+]?\d")
 _TOTAL = re.compile(r"(grand )?(totals?|sum):?", re.IGNORECASE)
 
 
@@ -106,8 +109,8 @@ def _split_punctuated(line: str) -> list[str]:
     delimiter = next((mark for mark in ";\t" if line.count(mark) >= 4), None)
     if delimiter is None:
         # In `cat 0,9 1,5 2,5 3,5 4,5` the commas are decimal, and the cells between them show it.
-        cells = line.rstrip(",").split(",")
-        by_commas = len(cells) >= 5 and not any(" " in cell.strip() for cell in cells[-4:])
+        cells = line.split(",")
+        by_commas = len(cells) >= 5 and not any(map(_TWO_NUMBERS.search, cells[-4:]))
         delimiter = "," if by_commas or not line.strip(", ") else " "
     fields = [field.strip() for field in next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))]
     while fields and not fields[-1]:

@@ -12,6 +12,7 @@ import numpy as np
 
 from edgebox.datasets import limits
 from edgebox.datasets.dataset import Dataset, is_integer
+from edgebox.datasets.json_file import JsonFile
 from edgebox.datasets.plain_yaml import SUFFIXES, read_yaml
 from edgebox.datasets.sources import list_files, read_text, some
 from edgebox.errors import EdgeboxError, EdgeboxWarning
@@ -32,10 +33,12 @@ def class_list(classes: StrPath | Sequence[str] | None) -> ClassList | None:
 
 
 def read_class_names(path: StrPath) -> tuple[str, ...]:
-    """Names from class 0 up: one a line, perhaps after its number, or the `names` of a YAML file."""
+    """Names from class 0 up: one a line, a YAML file's `names`, or those alone as JSON."""
     path = Path(path)
     if path.suffix.lower() in SUFFIXES:
         return yaml_names(path, read_yaml(path).get("names"))
+    if path.suffix.lower() == ".json":
+        return yaml_names(path, JsonFile(path).decode(object))
     lines = read_text(path, limits.NAMES_BYTES).splitlines()
     names = tuple(name for line in lines if (name := line.strip().rstrip(",;")) and not name.startswith("# "))
     numbered = [m[2] for k, name in enumerate(names) if (m := _NUMBERED.fullmatch(name)) and m[1] == str(k)]
@@ -51,10 +54,12 @@ def yaml_names(path: Path, names: object) -> tuple[str, ...]:
     if isinstance(names, dict):
         missing = [str(index) for index in range(len(names)) if str(index) not in names]
         if missing:
-            raise EdgeboxError(f"{path}: `names` must count from 0 with no gap, but lacks {some(missing)}")
+            raise EdgeboxError(
+                f"{path}: the class names must count from 0 with no gap, but lack {some(missing)}"
+            )
         names = [names[str(index)] for index in range(len(names))]
     if not names or not isinstance(names, list) or not all(isinstance(name, str) for name in names):
-        raise EdgeboxError(f"{path}: expected `names`, a list of class names or a mapping from 0, 1, 2...")
+        raise EdgeboxError(f"{path}: expected `names`: a list of class names, or a mapping from 0, 1, 2...")
     return tuple(name.strip() for name in names)
 
 

@@ -36,6 +36,10 @@ class _Element:
     def all(self, *tags: str) -> list["_Element"]:
         return [child for child in self.children if child.tag in tags]
 
+    def objects(self) -> list["_Element"]:
+        """Some tools wrap them, in <objects> or the like."""
+        return [e for child in self.children for e in ([child] if child.tag == "object" else child.objects())]
+
 
 def _parse(path: Path) -> _Element:
     """The root element. Expat is driven directly, for line numbers and to stop at any entity."""
@@ -130,7 +134,7 @@ def read_voc(source: Path, files: Sequence[Path], side: Side) -> Dataset:
             )
         names.append(next((name.text for name in root.all("filename")), "") or path.stem)
         sizes.append(_size(root))
-        for element in root.all("object") + [e for group in root.all("objects") for e in group.all("object")]:
+        for element in root.objects():
             _add_object(rows, index, element)
     dataset = rows.dataset(source, "voc", "xyxy")
     return replace(dataset, file_names=tuple(names), image_sizes=np.array(sizes, np.int64))

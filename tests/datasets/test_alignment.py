@@ -124,3 +124,12 @@ def test_voc_2012_reads_the_same_in_every_format(tmp_path, data):
         folder / "truth-yolo", folder / "detections", images=tmp_path, classes=folder / "truth-yolo.names"
     )
     assert score.metrics == pytest.approx(expected["coco_from_yolo_truth"]["stats"], abs=1e-9)
+
+
+def test_roboflows_parent_category_does_not_shift_yolo_classes(tmp_path):
+    truth = instances()
+    parent = {"id": 0, "name": "pets", "supercategory": "none"}
+    truth["categories"] = [parent, *(entry | {"supercategory": "pets"} for entry in truth["categories"])]
+    write(tmp_path, {"t.json": truth, "found/a.txt": "1 0.15 0.3 0.2 0.4 0.9"})
+    truth, found = datasets.load(tmp_path / "t.json", tmp_path / "found")
+    assert (rows(truth)[1], truth.class_ids) == (rows(found)[0], ("1", "2"))

@@ -14,6 +14,7 @@ STRAYS = {
     ".DS_Store": b"\0\x01\xff",
     "._a.txt": b"\0\xff",
     "README.txt": "Labelled in 2020.",
+    "names.txt": "cat",
     "Thumbs.db": b"\xff",
 }
 SAVED = {
@@ -208,6 +209,16 @@ def test_voc(tmp_path):
     truth = datasets.read_truth(write(tmp_path, STRAYS | {"a.XML": "\ufeff" + text, "b.xml": voc()}))
     assert rows(truth) == [("a", "R&D 猫", [1.5, 2, 30, 40]), ("a", "dog", [1, 2, 3, 4])]
     assert (truth.difficult.tolist(), truth.image_sizes.tolist()) == ([False, True], [[100, 200]] * 2)
+
+
+def test_voc_objects_may_be_wrapped(tmp_path):
+    text = (
+        voc(("cat", (1, 2, 3, 4)))
+        .replace("<object>", "<all><object>")
+        .replace("</object>", "</object></all>")
+    )
+    truth = datasets.read_truth(write(tmp_path, {"a.xml": text}), format="VOC")
+    assert rows(truth) == [("a", "cat", [1, 2, 3, 4])]
 
 
 def test_voc_with_a_stale_file_name_and_no_size(tmp_path):

@@ -26,6 +26,7 @@ def detections(folder, text, **options):
         "Run 3 of 12,,,\n\nLabel Confidence X_min Y_min X_max Y_max\n" + CLEAN,
         "sep=;\nx1;x2;y1;y2;conf;class\n1.125;1300.25;2;40;0.9;cat\n5;7;6;8;0.5;hot dog",
         ",name,score,x1,y1,x2,y2,Remarks\n0,cat,0.9,1.125,2,1300.25,40,dark\n1,hot dog,0.5,5,6,7,8,",
+        "y2,x2,y1,x1,score,name\n40,1300.25,2,1.125,0.9,cat\n8,7,6,5,0.5,hot dog",
         CLEAN + "Total 1.4 6.13 8 1307.25 48",
         "name,x1,y1,x2,y2,score\ncat,1.125,2,1300.25,40,.9\nhot dog,5,6,7,8,.5\nSUM,6.125,8,1307.25,48,1.4",
     ],
@@ -88,3 +89,10 @@ def test_yolo_fractions_give_back_whole_pixels(tmp_path):
 )
 def test_a_class_list(tmp_path, text):
     assert datasets.read_class_names(write(tmp_path, {"a.txt": text}) / "a.txt") == ("cat", "2 dogs")
+
+
+def test_a_class_list_in_json(tmp_path):
+    write(tmp_path, {"a.json": ["cat", "dog"], "b.json": {"1": "dog", "0": "cat"}, "c.json": {"images": []}})
+    assert {datasets.read_class_names(tmp_path / name) for name in ("a.json", "b.json")} == {("cat", "dog")}
+    with pytest.raises(EdgeboxError, match="class names must count from 0"):
+        datasets.read_class_names(tmp_path / "c.json")
