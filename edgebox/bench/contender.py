@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from edgebox.bench import timing
 from edgebox.bench.memory import GpuWatch, MemoryWatch
 from edgebox.bench.results import OperatorTime, Transfers
-from edgebox.errors import CheckFailed, EdgeboxError
+from edgebox.errors import EdgeboxError
 from edgebox.runtime import Session, SessionSettings
 from edgebox.runtime.providers import CPU, TENSORRT, device_id
 from edgebox.runtime.tensorrt import CACHE_OPTION
@@ -51,11 +51,8 @@ class Contender:
         self.peak_memory_mb, self.gpu_memory_mb = watch.growth_mb(), gpu_watch.growth_mb()
 
     def _check_labels_hold(self) -> None:
-        session, placement = self.session, self.session.placement
-        if placement.fallback_nodes and not placement.counts[session.provider]:
-            raise CheckFailed(
-                f"no node of {session.name} runs on {session.provider}, so it has no time there"
-            )
+        session = self.session
+        session.check_has_nodes()
         if self.settings.get("cuda_graph") and session.capture_obstacle:
             raise EdgeboxError(f"{session.name} cannot be a CUDA graph: {session.capture_obstacle}")
 

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from edgebox import shipped
-from edgebox.errors import EdgeboxError
+from edgebox.errors import CheckFailed, EdgeboxError
 from edgebox.files import StrPath
 from edgebox.runtime import device, placement, providers, settings, signature, tensors
 from edgebox.runtime.binding import HOST, VERSION, core, ort, reason
@@ -37,7 +37,7 @@ class Session:
         tf32: Let CUDA and TensorRT round the inputs of products to TF32.
         ranges: Axis name -> the least, usual and greatest size that TensorRT builds its engine for.
         cuda_graph: Replay runs on GPU tensors as CUDA graphs, unless there is a `capture_obstacle`.
-        spinning: Let idle threads spin, which is faster unless other work needs their cores.
+        spinning: Let threads spin between runs, which is faster unless other work needs their cores.
 
     Raises:
         ProviderUnavailable: The provider cannot run here. The message has the cause and the fix.
@@ -130,6 +130,11 @@ class Session:
     def placement(self) -> Placement:
         """How many nodes each provider has, and which nodes left the one asked for."""
         return self._locate(None)
+
+    def check_has_nodes(self) -> None:
+        """Raise if `allow_fallback` let every node leave, since a time would be another provider's."""
+        if self.placement.fallback_nodes and not self.placement.counts[self.provider]:
+            raise CheckFailed(f"no node of {self.name} runs on {self.provider}, so it has no time there")
 
     def _locate(self, feeds: Arrays | None) -> Placement:
         if self._placement is None:

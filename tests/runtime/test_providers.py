@@ -11,6 +11,7 @@ from edgebox import EdgeboxError, Session
 from edgebox.cli.provider_options import parse_ranges, session_settings
 from edgebox.runtime import Node, PlacementError, ProviderUnavailable, meant_for, providers
 from edgebox.runtime.placement import judge
+from tests.detector.support import colour_dataset, colour_model
 from tests.runtime.models import ADD_ONE, X, model
 
 cpu_wheel = pytest.mark.skipif("cuda" in providers.installed(), reason="needs the CPU-only wheel")
@@ -56,9 +57,13 @@ def test_a_provider_that_takes_no_node_fails_unless_allowed():
 
 @has_azure
 @pytest.mark.parametrize("flags", [(), ("--allow-fallback",)])
-def test_bench_gives_no_time_to_a_provider_that_ran_nothing(cli, flags):
-    done = cli("bench", "iou", "--provider", "azure", *flags)
+@pytest.mark.parametrize("command", ["bench", "eval", "compare"])
+def test_a_provider_that_ran_nothing_gets_no_time(cli, tmp_path, command, flags):
+    model = colour_model(tmp_path / "m.onnx")
+    more = {"bench": [], "eval": colour_dataset(tmp_path), "compare": [model, *colour_dataset(tmp_path)]}
+    done = cli(command, model, *more[command], "--provider", "azure", *flags)
     assert (done.returncode, done.stdout) == (1, "")
+    assert ("no node of" if flags else "does not stay on azure") in done.stderr
 
 
 @pytest.mark.parametrize(

@@ -31,6 +31,7 @@ class Origin(msgspec.Struct, frozen=True):
 
     @classmethod
     def of(cls, detector: Detector, model: str) -> "Origin":
+        detector.session.check_has_nodes()
         placement = detector.session.placement
         return cls(
             model,
