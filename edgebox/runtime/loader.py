@@ -36,8 +36,8 @@ class Loader:
         options.log_severity_level = 4  # Fatal only: failures are raised, and need not be logged too.
         options.intra_op_num_threads = self.threads or 0
         options.add_session_config_entry("session.record_ep_graph_assignment_info", "1")
-        if not self.spinning:
-            options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+        if not self.spinning:  # Threads that slept between nodes too would slow the run itself.
+            options.add_session_config_entry("session.force_spinning_stop", "1")
         for axis, size in self.shapes.items():
             options.add_free_dimension_override_by_name(axis, size)
         if optimised_to:
