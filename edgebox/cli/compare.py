@@ -104,6 +104,7 @@ def command(
     from edgebox import datasets
     from edgebox.evaluation import Protocol
     from edgebox.evaluation.comparison import Model, Variants, compare, line_up, parse_variants
+    from edgebox.evaluation.detector import listed_classes
     from edgebox.report.comparison import comparison_json, print_comparison
     from edgebox.report.terminal import print_json, progress
 
@@ -138,7 +139,7 @@ def command(
         copies = Variants(kinds, save_variants or Path(scratch), samples, keep_float or ())
         detector_options.refuse_overwriting([copies.path(models[0], kind) for kind in kinds], [*models])
         comparison = compare(
-            line_up(lineup, copies, sessions, len(labels.class_ids) if labels else None, overrides),
+            line_up(lineup, copies, sessions, listed_classes(labels) if labels else None, overrides),
             paths,
             labels,
             rules,

@@ -68,7 +68,7 @@ def command(
     """Run a detector on labelled images: mAP, and latency by stage."""
     from edgebox import datasets
     from edgebox.evaluation import Protocol, diagnosis
-    from edgebox.evaluation.detector import Detector, Job, Shard, model_threads, write_shard
+    from edgebox.evaluation.detector import Detector, Job, Shard, listed_classes, model_threads, write_shard
     from edgebox.report.diagnosis import diagnosis_json, print_diagnosis
     from edgebox.report.evaluation import evaluation_json, print_evaluation
     from edgebox.report.terminal import print_json, progress, tell
@@ -97,7 +97,7 @@ def command(
         provider,
         session=session,
         class_names=names,
-        likely_classes=len(labels.class_ids),
+        likely_classes=listed_classes(labels),
         **overrides,
     )
 

@@ -180,3 +180,13 @@ def test_an_unavailable_provider_is_never_swapped_for_the_cpu(cli, tmp_path, mon
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
     finished = cli(*command, colour_model("m.onnx"), *colour_dataset(tmp_path, 1), "--provider", "cuda")
     assert (finished.returncode, finished.stdout) == (2, "") and "cuda" in finished.stderr
+
+
+def test_yolov1_does_not_take_the_classes_that_occur_for_all_of_them(run, tmp_path):
+    """Seven classes and two boxes fill a cell as two classes and three boxes do."""
+    model = constant_model("m.onnx", {"grid": np.zeros((1, 2, 2, 17))})
+    colour_dataset(tmp_path, count=1)
+    (tmp_path / "labels").mkdir()
+    (tmp_path / "labels" / "0.txt").write_text("0 0.5 0.5 0.2 0.2\n1 0.3 0.3 0.2 0.2\n")
+    finished = run("eval", model, "--head", "yolov1", "--truth", "labels", "--images", "images")
+    assert "give --boxes-per-cell" in error_of(finished)

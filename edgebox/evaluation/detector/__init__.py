@@ -1,6 +1,7 @@
 """Running a detector over images: preprocessing, heads, NMS, class mapping, shards and resuming."""
 
 from edgebox.datasets import only_images
+from edgebox.evaluation.detector.classes import listed_classes
 from edgebox.evaluation.detector.detections import Detections
 from edgebox.evaluation.detector.detector import STAGES, Detector, ImageResult
 from edgebox.evaluation.detector.job import Job, evaluate
@@ -23,6 +24,7 @@ __all__ = [
     "Shard",
     "detect_files",
     "evaluate",
+    "listed_classes",
     "merge_shards",
     "model_threads",
     "only_images",

@@ -47,6 +47,12 @@ def _by_number(count: int | None, truth: Dataset) -> ClassTable:
     return ClassTable("by number", _numbers(count or max(highest + 1, _UNCOUNTED)))
 
 
+def listed_classes(truth: Dataset) -> int | None:
+    """How many classes the truth lists. None for label files, which show only those that occur."""
+    listed = truth.format == "coco" or (truth.format == "yolo" and truth.class_names is not None)
+    return len(truth.class_ids) if listed else None
+
+
 def map_classes(count: int | None, names: tuple[str, ...] | None, truth: Dataset) -> ClassTable:
     """`count` is None for a model whose outputs do not show how many classes it has."""
     if truth.class_names is None and truth.format != "coco" and all(map(is_integer, truth.class_ids)):
