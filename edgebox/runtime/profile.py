@@ -7,6 +7,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+from edgebox.errors import EdgeboxError
 from edgebox.runtime.loader import Loader
 from edgebox.runtime.placement import Node
 from edgebox.runtime.providers import short_name
@@ -20,7 +21,10 @@ def node_times(loader: Loader, run: Callable[[Any], object], runs: int) -> list[
         native = loader.start(loader.parse(profile_to=Path(folder, "profile")))
         for _ in range(1 + runs):
             run(native)
-        events = json.loads(Path(native.end_profiling()).read_bytes(), strict=False)
+        try:
+            events = json.loads(Path(native.end_profiling()).read_bytes(), strict=False)
+        except ValueError as error:  # ONNX Runtime says nothing when it cannot write.
+            raise EdgeboxError(f"the profile was cut short: is {tempfile.gettempdir()} full?") from error
     # Events are listed as they end, so those of the warm-up come before the first `model_run`.
     warm = next(index for index, event in enumerate(events) if event["name"] == "model_run")
     totals: dict[Node, float] = defaultdict(float)

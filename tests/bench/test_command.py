@@ -63,3 +63,13 @@ def test_bad_input_gets_one_line(cli, tmp_path, arguments, message):
     done = cli("bench", *arguments, cwd=tmp_path)
     assert (done.returncode, done.stdout, done.stderr.count("\n")) == (2, "", 1)
     assert message in done.stderr
+
+
+def test_a_profile_that_does_not_fit_on_the_disk_is_named(cli):
+    resource = pytest.importorskip("resource")
+    flags = ["--operators", "--seconds", "0.01"]
+    done = cli(
+        "bench", "iou", *flags, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (500, 500))
+    )
+    assert done.returncode == 2
+    assert done.stderr.startswith("error: the profile was cut short")
