@@ -122,6 +122,7 @@ def test_a_report_cannot_replace_another_kind_of_file(tmp_path, cli):
 def test_axes_have_round_ticks_in_the_right_places():
     assert Axis(0, 1).ticks()[1] == (20, "0.2")
     assert Axis(10, 1000, log=True).ticks(times=True)[::2] == [(0, "10 µs"), (50, "100 µs"), (100, "1 ms")]
+    assert Axis(80, 60_000, log=True).marks() == [100, 1000, 10_000]
 
 
 @pytest.mark.parametrize("seconds", [[0.0], [0.001] * 5, [1e-6, 1e-3, 10.0]])

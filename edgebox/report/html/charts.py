@@ -46,7 +46,7 @@ class Axis:
         """Round values on the axis."""
         if self.log:
             powers = range(math.floor(math.log10(self.low)), math.ceil(math.log10(self.high)) + 1)
-            factors = (1, 3) if len(powers) < 6 else (1,)
+            factors = (1, 3) if self.high / self.low <= 100 else (1,)  # More would overlap.
             values = [factor * 10.0**power for power in powers for factor in factors]
         else:
             power = 10.0 ** math.floor(math.log10((self.high - self.low) / 6))
