@@ -6,13 +6,12 @@ python examples/train.py out/training
 import argparse
 import json
 import math
-import os
 from collections.abc import Iterator
 from pathlib import Path
 
-# Read once, as TensorFlow loads.
-os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+import edgebox_tf  # Before Keras, so that TensorFlow starts quietly.
 
+# isort: split
 import cv2
 import keras
 import numpy as np
@@ -21,7 +20,6 @@ import shapes
 from numpy.typing import NDArray
 from validation_loss import validation_loss
 
-import edgebox_tf
 from edgebox.attach import attach
 from edgebox_tf.losses import YoloLoss
 

@@ -1,12 +1,10 @@
 """`edgebox export`: the only command that needs TensorFlow."""
 
-import logging
 import os
 import sys
 from collections.abc import Callable
 from contextlib import redirect_stdout
 from functools import partial
-from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -98,29 +96,13 @@ def _sizes(texts: list[str]) -> dict[str, int]:
 
 
 def _start_tensorflow() -> None:
-    """Import TensorFlow without its banners, unless the user has asked for its log."""
-    if missing := [name for name in ("tensorflow", "tf2onnx") if find_spec(name) is None]:
-        raise EdgeboxError(
-            f"exporting needs {' and '.join(missing)}. Install the export extra, on Python 3.11 or later: "
-            'pip install ".[export]" in a checkout of edgebox, or pip install "edgebox[export] @ git+URL"'
-        )
     os.environ["KERAS_BACKEND"] = "tensorflow"
-    if os.environ.get("TF_CPP_MIN_LOG_LEVEL") == "0":
-        return
-    os.environ["TF_CPP_MIN_LOG_LEVEL"] = "3"
-    # The first lines come from C++ before it reads that variable.
-    screen = os.dup(2)
     try:
-        with Path(os.devnull).open("w") as nowhere:
-            os.dup2(nowhere.fileno(), 2)
-        import edgebox_tf.convert  # noqa: F401
+        from edgebox_tf.startup import require
+
+        require("tf2onnx")
     except ImportError as error:
-        raise EdgeboxError(f"TensorFlow does not load ({error}); reinstall the export extra") from error
-    finally:
-        os.dup2(screen, 2)
-        os.close(screen)
-    for name in ("tensorflow", "absl"):
-        logging.getLogger(name).setLevel(logging.ERROR)
+        raise EdgeboxError(f"cannot export: {error}") from error
 
 
 def _jobs(

@@ -1,6 +1,13 @@
-"""edgebox's detection maths on TensorFlow tensors, and checked export to ONNX."""
+"""edgebox's detection maths on TensorFlow tensors, its Keras losses, and checked export to ONNX."""
 
-from edgebox_tf.convert import export
+# ruff: noqa: E402
+from typing import TYPE_CHECKING
+
+from edgebox_tf import startup
+
+startup.load_tensorflow()
+
+from edgebox_tf import losses  # Registers them, so that a saved model that used one loads.
 from edgebox_tf.graphs.masks import yolo_masks
 from edgebox_tf.graphs.overlap import ciou, ciou_loss, diou, diou_loss, giou, giou_loss, iou, iou_loss
 from edgebox_tf.graphs.yolo_loss import yolo_loss
@@ -15,6 +22,20 @@ __all__ = [
     "giou_loss",
     "iou",
     "iou_loss",
+    "losses",
     "yolo_loss",
     "yolo_masks",
 ]
+
+if TYPE_CHECKING:
+    from edgebox_tf.convert import export
+else:
+
+    def __getattr__(name: str) -> object:
+        # Training does not pay for the converter.
+        if name != "export":
+            raise AttributeError(f"module 'edgebox_tf' has no attribute {name!r}")
+        startup.require("tf2onnx")
+        from edgebox_tf.convert import export
+
+        return export

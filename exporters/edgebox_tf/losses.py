@@ -1,4 +1,4 @@
-"""Keras losses over the shipped graphs. Import this module before loading a model that used one."""
+"""Keras losses over the shipped graphs."""
 
 from collections.abc import Callable
 from typing import Any, ClassVar

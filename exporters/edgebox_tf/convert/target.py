@@ -13,6 +13,7 @@ import tensorflow as tf
 from edgebox.errors import EdgeboxError
 from edgebox_tf.convert.signature import Input, as_input
 from edgebox_tf.convert.source import explain
+from edgebox_tf.startup import unlogged
 
 _KERAS_TYPES = (keras.Loss, keras.Metric, keras.Layer)
 
@@ -25,6 +26,7 @@ class Target:
     description: str
 
 
+@unlogged()
 def as_target(thing: Any, specs: "Sequence[str | tf.TensorSpec] | None", name: str) -> Target:
     """`specs` may be left out for something that declares its own inputs."""
     if isinstance(specs, str | tf.TensorSpec):
