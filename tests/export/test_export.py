@@ -120,6 +120,27 @@ def test_a_tf_function_brings_its_signature(exported):
     assert dims(run.session.inputs) == {"boxes": ("N", 4)}
 
 
+def test_functions_compiled_with_xla_at_any_depth(exported):
+    scale = tf.Variable(3.0)
+    inner = tf.function(lambda x: x * scale, jit_compile=True)
+    middle = tf.function(lambda x: inner(x) + 1)
+    assert exported(tf.function(lambda x: middle(x) * 2, jit_compile=True), "x:float32:N")([1]) == 8
+
+
+def test_magnified_rounding_is_told_from_a_converter_fault(path):
+    def cancelling(x):
+        return tf.sign(tf.exp(tf.math.log(x)) - x)
+
+    with pytest.raises(CheckFailed, match=r"(?s)comes from Sign at .*magnifies a difference in rounding"):
+        export(cancelling, X, path)
+
+
+def test_half_precision_is_named_as_the_cause(path):
+    with pytest.raises(CheckFailed, match="It is float16"):
+        export(lambda x: tf.square(x / 3 - 1), ["x:float16:N,4"], path)
+    export(lambda x: tf.square(x / 3 - 1), ["x:float16:N,4"], path, atol=1e-2, rtol=1e-2)
+
+
 def test_a_keras_loss_or_its_class(exported):
     for loss in (
         keras.losses.MeanAbsoluteError,
@@ -198,8 +219,11 @@ def test_a_converter_fault_is_traced_to_its_op_and_the_old_files_stay(path, monk
     export(guarded, X, path)
     before = {file: file.read_bytes() for file in path.parent.iterdir()}
     monkeypatch.delitem(mends.HANDLERS, "SelectV2")
-    with pytest.raises(CheckFailed, match=f"diverges comes from SelectV2 at .*{line_of(guarded, 'where')}"):
+    with pytest.raises(
+        CheckFailed, match=f"diverges comes from SelectV2 at .*{line_of(guarded, 'where')}"
+    ) as caught:
         export(guarded, X, path)
+    assert "rounding" not in str(caught.value)
     assert {file: file.read_bytes() for file in path.parent.iterdir()} == before
 
 

@@ -128,3 +128,40 @@ def test_equal_to_eager_tensorflow_on_fresh_inputs(exported, function):
     actual, expected = tf.nest.flatten(run(*values)), tf.nest.flatten(function(*map(tf.constant, values)))
     for got, wanted in zip(actual, expected, strict=True):
         assert_allclose(got, wanted, atol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("function", "terms"),
+    [
+        (lambda x: tf.reduce_sum(x), 2**23),
+        (lambda x: tf.reduce_mean(x), 1),
+        (lambda x: tf.reduce_sum(tf.reshape(x, [-1])), 2**23),
+        (lambda x: tf.reduce_sum(x, [0, 1, 2]), 2**22),
+        (lambda x: tf.reduce_mean(tf.reshape(x, [-1, 2]), 0, keepdims=True), 1),
+    ],
+)
+def test_a_sum_over_a_batch_of_images_keeps_its_digits(exported, function, terms):
+    run = exported(function, "x:float32:N,H,W,2")
+    assert_allclose(run(np.full((16, 512, 512, 2), 0.9, np.float32)), 0.9 * terms, rtol=5e-5)
+
+
+def test_a_sum_in_blocks_keeps_the_names_of_the_other_axes(exported):
+    assert exported(lambda x: tf.reduce_mean(x, 1), "x:float32:N,M,2").session.outputs[0].dims == ("N", 2)
+
+
+def test_the_mean_of_nothing_is_nan(exported):
+    assert_array_equal(exported(lambda x: tf.reduce_mean(x[x > 0]), X)([-1, -2]), NAN)
+
+
+def test_a_band_does_not_leak_what_lies_outside_it(exported):
+    run = exported(lambda x: tf.linalg.band_part(x, 1, 0), "x:float32:N,3")
+    assert_array_equal(run([[1, INF, NAN], [2, 3, INF], [NAN, 4, 5]]), [[1, 0, 0], [2, 3, 0], [0, 4, 5]])
+
+
+def test_dividing_by_a_saturated_sigmoid(exported):
+    assert_allclose(exported(lambda x: 2 / tf.sigmoid(x), X)([-30]), 2 * math.exp(30), rtol=1e-5)
+
+
+def test_the_argmax_of_keras(exported):
+    run = exported(lambda x: tf.keras.ops.argmax(x, -1), "x:float32:N,2")
+    assert_array_equal(run([[-0.0, 0.0], [0.0, -0.0], [-2, -1]]), [1, 0, 1])

@@ -13,6 +13,12 @@ from edgebox_tf.convert.signature import Feeds
 from edgebox_tf.convert.trace import as_written
 from edgebox_tf.convert.translate import Frozen, translate_tensors
 
+_HALF = "\nIt is float16, which keeps three digits: compute in float32, or allow 1e-2 or so."
+_ROUNDING = (
+    "\nThat op is converted rightly: it magnifies a difference in rounding before it. "
+    "Steady the formula there, as with an epsilon, or allow more."
+)
+
 
 def first_divergence(frozen: Frozen, feeds: Feeds, opset: int, tolerance: Tolerance) -> str:
     """A line naming the first inner tensor that differs, found by converting with each as an output."""
@@ -28,8 +34,24 @@ def first_divergence(frozen: Frozen, feeds: Feeds, opset: int, tolerance: Tolera
         return "The inner tensors could not be compared."
     for (name, tensor), value in zip(outputs.items(), expected, strict=True):
         if mismatch := difference(np.asarray(value), actual[name], tolerance).mismatch:
-            return f"The first tensor that diverges comes from {frozen.describe(tensor.op.name)}: {mismatch}"
+            line = f"The first tensor that diverges comes from {frozen.describe(tensor.op.name)}: {mismatch}"
+            if tensor.dtype == tf.float16:
+                return line + _HALF
+            inner = {each.name: actual[key] for key, each in outputs.items()}
+            return line + (_ROUNDING if _is_right(frozen, tensor, feeds, inner, tolerance) else "")
     return "Each op agrees when its result is kept, so the runtime's fusing of several is at fault."
+
+
+def _is_right(frozen: Frozen, tensor: Any, feeds: Feeds, inner: Feeds, tolerance: Tolerance) -> bool:
+    """Whether TensorFlow's op, given the inputs that it had in ONNX, gives the result that it gave there."""
+    fed = {each.name: each for each in tensor.op.inputs if each.name in inner}
+    with as_written():
+        one_op = frozen.function.prune([*frozen.function.inputs, *fed.values()], tensor)
+        try:
+            value = one_op(*map(tf.constant, [*feeds.values(), *(inner[name] for name in fed)]))
+        except tf.errors.OpError:
+            return False
+    return not difference(np.asarray(value), inner[tensor.name], tolerance).mismatch
 
 
 def _comparable(tensor: Any) -> bool:

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -83,7 +83,7 @@ def export(
         samples = [samples]
     cases = {f"sample {n}": as_feeds(traced.inputs, each, f"sample {n}") for n, each in enumerate(samples, 1)}
     metadata = {"edgebox.description": target.description}
-    return _export(traced, path, opset, tolerance, cases, metadata, generate=True)
+    return _export(traced, path, opset, tolerance, cases, metadata)
 
 
 def export_entry(
@@ -102,7 +102,7 @@ def export_entry(
         name: [shapes.get(dim, dim) if isinstance(dim, str) else dim for dim in dims]
         for name, dims in entry.outputs.items()
     }
-    traced = trace(entry.function, fix_axes(inputs, shapes), entry.name, outputs)
+    traced = replace(trace(entry.function, fix_axes(inputs, shapes), entry.name, outputs), shipped=True)
     cases = {
         name: feeds
         for name, case in entry.cases().items()
@@ -111,7 +111,7 @@ def export_entry(
     tolerance = Tolerance(entry.atol if atol is None else atol, entry.rtol if rtol is None else rtol, True)
     metadata = {"edgebox.description": entry.description, "edgebox.providers": ",".join(entry.providers)}
     path = Path(folder) / f"{entry.name}.onnx"
-    return _export(traced, path, opset, tolerance, cases, {**metadata, **entry.metadata}, generate=False)
+    return _export(traced, path, opset, tolerance, cases, {**metadata, **entry.metadata})
 
 
 def _export(
@@ -121,8 +121,6 @@ def _export(
     tolerance: Tolerance,
     cases: Mapping[str, Feeds],
     metadata: Mapping[str, str],
-    *,
-    generate: bool,
 ) -> Exported:
     if opset not in OPSETS:
         raise EdgeboxError(f"opset must be {OPSETS[0]} to {OPSETS[-1]}; got {opset}")
@@ -134,7 +132,7 @@ def _export(
         content = finish.serialise(model, path.stem, {**metadata, **limits})
         check = Check(frozen, content, opset, tolerance)
         check.given(cases)
-        if generate:
+        if not traced.shipped:
             check.generated(cases)
             operators = {node.op_type for node in model.graph.all_nodes()}
             if operators.isdisjoint(_NETWORK_LAYERS):

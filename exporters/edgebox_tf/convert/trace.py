@@ -11,6 +11,7 @@ import tensorflow as tf
 from edgebox.errors import EdgeboxError
 from edgebox_tf.convert.signature import Feeds, Input
 from edgebox_tf.convert.source import explain
+from edgebox_tf.startup import muted, unlogged
 
 Dims = Sequence[int | str]
 
@@ -20,6 +21,7 @@ class Traced:
     function: Any  # A concrete function: tensors in input order -> a list in output order.
     inputs: list[Input]
     outputs: Mapping[str, Dims | None]  # With the dims that the caller vouches for, if any.
+    shipped: bool = False
 
     def __call__(self, feeds: Feeds) -> Feeds:
         """TensorFlow's results. Raises `tf.errors.OpError` for inputs that it refuses."""
@@ -30,16 +32,17 @@ class Traced:
 
 @contextmanager
 def as_written() -> Iterator[None]:
-    """Keep TensorFlow from reordering arithmetic, which changes roundings, and from using a GPU."""
+    """Keep TensorFlow from reordering arithmetic, which changes roundings, from a GPU and from logging."""
     before = tf.config.optimizer.get_experimental_options().get("disable_meta_optimizer", False)
     tf.config.optimizer.set_experimental_options({"disable_meta_optimizer": True})
     try:
-        with tf.device("/cpu:0"):
+        with tf.device("/cpu:0"), muted():
             yield
     finally:
         tf.config.optimizer.set_experimental_options({"disable_meta_optimizer": before})
 
 
+@unlogged()
 def trace(
     function: Callable[..., Any], inputs: list[Input], name: str, outputs: Mapping[str, Dims] | None = None
 ) -> Traced:

@@ -19,6 +19,7 @@ from edgebox_tf.convert.mends import HANDLERS, REWRITERS, split_shape_n
 from edgebox_tf.convert.source import ORIGIN, Origin, brief, explain, origins
 from edgebox_tf.convert.trace import Traced
 from edgebox_tf.passes import optimise
+from edgebox_tf.startup import muted
 
 _OPTIMISERS = {
     "constants": optimizer.ConstFoldOptimizer,
@@ -34,6 +35,7 @@ _IMAGE_OPTIMISERS = {
 }
 _IMAGE_OPS = {"Conv", "ConvTranspose", "MaxPool", "AveragePool", "Resize"}
 
+_XLA = "_XlaMustCompile"
 _RANDOM = re.compile("(Random|Multinomial|TruncatedNormal|ParameterizedTruncatedNormal)")
 _ASSIGNS = re.compile("Assign.*VariableOp|Resource(Scatter|Apply|StridedSliceAssign)")
 
@@ -54,16 +56,28 @@ class Frozen:
         return str(self.origins.get(op_name, op_name))
 
 
+@muted()
 def freeze(traced: Traced) -> Frozen:
     for _, origin in origins(traced.function.graph):
         if _RANDOM.match(origin.op_type):
             raise CheckFailed(f"{origin} is random, so no model can match it; pass the noise in as an input")
         if _ASSIGNS.match(origin.op_type):
             raise CheckFailed(f"{origin} changes a variable, and an ONNX model keeps nothing between runs")
-    function = convert_variables_to_constants_v2(
-        traced.function, lower_control_flow=False, aggressive_inlining=True
-    )
+    function = traced.function
+    # A call with `jit_compile=True` is never inlined, and inlining others may bring more of them up.
+    while _leave_xla(function.graph) or function is traced.function:
+        function = convert_variables_to_constants_v2(
+            function, lower_control_flow=False, aggressive_inlining=True
+        )
     return Frozen(traced, function)
+
+
+def _leave_xla(graph: Any) -> bool:
+    """Make this graph's compiled calls ordinary ones, and say whether it had any."""
+    calls = [op for op in graph.get_operations() if _XLA in op.node_def.attr]
+    for op in calls:
+        op._clear_attr(_XLA)
+    return bool(calls)
 
 
 def translate(frozen: Frozen, opset: int) -> ir.Model:
@@ -82,6 +96,7 @@ def translate(frozen: Frozen, opset: int) -> ir.Model:
     return model
 
 
+@muted()
 def translate_tensors(frozen: Frozen, outputs: Mapping[str, Any], opset: int) -> ir.Model:
     """A model whose outputs are these tensors of the frozen graph."""
     written = frozen.function.graph.as_graph_def(add_shapes=True)
@@ -109,7 +124,7 @@ def translate_tensors(frozen: Frozen, outputs: Mapping[str, Any], opset: int) ->
         value.name, value.shape = name, None if tensor.shape.rank is None else ir.Shape(tensor.shape)
     model.graph.opset_imports.clear()
     model.graph.opset_imports[""] = opset
-    optimise(model)
+    optimise(model, shipped=frozen.traced.shipped)
     return model
 
 

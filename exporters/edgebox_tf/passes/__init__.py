@@ -13,6 +13,7 @@ from edgebox_tf.passes.infer_types import infer_types
 from edgebox_tf.passes.lower_atan import lower_atan
 from edgebox_tf.passes.positive_axes import positive_axes
 from edgebox_tf.passes.size_as_data import size_as_data
+from edgebox_tf.passes.sum_in_blocks import sum_in_blocks
 from edgebox_tf.passes.tidy import tidy
 from edgebox_tf.passes.trim_slices import trim_slices
 from edgebox_tf.passes.widen_shapes import widen_shapes
@@ -33,9 +34,12 @@ _PIPELINE: tuple[Callable[[ir.Model], None], ...] = (
 )
 
 
-def optimise(model: ir.Model) -> None:
-    """Run the pipeline. Each pass starts from a tidy model whose values have their types."""
-    for rewrite in _PIPELINE:
+def optimise(model: ir.Model, *, shipped: bool = False) -> None:
+    """Run the pipeline. Each pass starts from a tidy model whose values have their types.
+
+    The sums of a `shipped` graph run over grid cells and objects, never pixels, and stay as written.
+    """
+    for rewrite in _PIPELINE if shipped else (sum_in_blocks, *_PIPELINE):
         tidy(model)
         infer_types(model)
         rewrite(model)

@@ -68,6 +68,10 @@ def constant(value: ir.Value) -> NDArray[Any] | None:
     return None if tensor is None else tensor.numpy()
 
 
+def int64s(*values: int) -> NDArray[np.int64]:
+    return np.array(values, np.int64)
+
+
 def made_by(value: ir.Value, *op_types: str) -> ir.Node | None:
     node = value.producer()
     return node if node is not None and node.op_type in op_types else None

@@ -6,4 +6,4 @@ from edgebox_tf.convert.mends.shapes import flatten_whole_reductions, split_shap
 
 __all__ = ["HANDLERS", "REWRITERS", "split_shape_n"]
 
-REWRITERS = [flatten_whole_reductions, state_depthwise_channels]
+REWRITERS = [arithmetic.read_sign_bits, flatten_whole_reductions, state_depthwise_channels]

@@ -2,11 +2,13 @@
 
 import functools
 import math
+from typing import Any
 
 import numpy as np
 from onnx import TensorProto
 
-from edgebox_tf.convert.mends.op import Op, int64s, mends
+from edgebox_tf.convert.mends.op import Op, mends
+from edgebox_tf.passes.rewrite import int64s
 
 
 @mends("FloorMod")
@@ -29,16 +31,29 @@ def floor_div(op: Op, x: str, y: str) -> str:
 @mends("Atan2")
 def atan2(op: Op, y: str, x: str) -> str:
     """Right on the axes, at signed zeros and at infinities too."""
-
-    def negative(value: str) -> str:  # 1 / -0 is -inf, and 1 / -inf is -0.
-        return op("Less", op("Add", value, op("Div", 1, value)), 0)
-
     rise, run = op("Abs", y), op("Abs", x)
     # 0 / 0 stands for 0, and inf / inf for 1.
     slope = op.where(op("Equal", rise, run), op("Sign", rise), op("Div", rise, run))
     angle = op("Atan", slope)
-    angle = op.where(negative(x), op("Sub", math.pi, angle), angle)
-    return op("Mul", angle, op.where(negative(y), -1, 1))
+    angle = op.where(_negative(op, x), op("Sub", math.pi, angle), angle)
+    return op("Mul", angle, op.where(_negative(op, y), -1, 1))
+
+
+def _negative(op: Op, x: str) -> str:
+    """The sign bit: 1 / -0 is -inf, and 1 / -inf is -0."""
+    zero, one = (np.array(value, op.dtype_of(x)) for value in (0, 1))
+    return op("Less", op("Add", x, op("Div", one, x)), zero)
+
+
+def read_sign_bits(graph: Any, nodes: list[Any]) -> list[Any]:
+    """Keras's `argmax`, and so its accuracies, mask a float's bits to find -0. ONNX cannot see bits."""
+    sign = np.array(np.iinfo(np.int32).min, np.int32)
+    for node in nodes:
+        if node.type == "BitwiseAnd" and node.inputs[0].type == "Bitcast":
+            op, x = Op(graph, node), node.inputs[0].input[0]
+            if op.dtype_of(x) == np.float32 and np.all(op.value(node.input[1]) == sign):
+                graph.replace_all_inputs(node.output[0], op.where(_negative(op, x), sign, 0))
+    return list(graph.get_nodes())
 
 
 @mends("Log1p")

@@ -77,7 +77,3 @@ def mends(*op_types: str) -> Callable[[Mend], Mend]:
         return mend
 
     return register
-
-
-def int64s(*values: int) -> NDArray[np.int64]:
-    return np.array(values, np.int64)

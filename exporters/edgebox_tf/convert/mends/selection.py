@@ -5,7 +5,8 @@ from typing import Any
 import numpy as np
 from onnx import TensorProto
 
-from edgebox_tf.convert.mends.op import Op, int64s, mends
+from edgebox_tf.convert.mends.op import Op, mends
+from edgebox_tf.passes.rewrite import int64s
 
 _ZERO, _ONE = np.array(0, np.int64), np.array(1, np.int64)
 _END = int64s(np.iinfo(np.int64).max)
@@ -80,11 +81,28 @@ def set_diagonal(op: Op, matrices: str, diagonal: str, offset: str) -> Any:
     """tf2onnx uses an operator that only ONNX Runtime has."""
     if (k := op.value(offset)) is None or k.any():
         raise ValueError("only the main diagonal can be set")
-    sizes = (op("Gather", op("Shape", matrices), np.array(axis, np.int64)) for axis in (-2, -1))
-    rows, columns = (op("Range", _ZERO, size, _ONE) for size in sizes)
-    rows = op("Unsqueeze", rows, int64s(1))
+    rows, columns = _rows_and_columns(op, matrices)
     spread = op("Gather", diagonal, op("Min", rows, columns), axis=-1)
     return select(op, op("Equal", rows, columns), spread, matrices)
+
+
+@mends("MatrixBandPart")
+def band_part(op: Op, matrices: str, lower: str, upper: str) -> Any:
+    """tf2onnx multiplies by a mask, so NaN and infinity leak from outside the band."""
+
+    def within(distance: str, limit: str) -> str:  # A negative limit keeps the whole triangle.
+        return op("Or", op("Less", limit, _ZERO), op("LessOrEqual", distance, limit))
+
+    below = op("Sub", *_rows_and_columns(op, matrices))
+    band = op("And", within(below, op.int64(lower)), within(op("Neg", below), op.int64(upper)))
+    return select(op, band, matrices, op.constant(0))
+
+
+def _rows_and_columns(op: Op, matrices: str) -> tuple[str, str]:
+    """The indices of the last two axes, shaped to broadcast."""
+    sizes = (op("Gather", op("Shape", matrices), np.array(axis, np.int64)) for axis in (-2, -1))
+    rows, columns = (op("Range", _ZERO, size, _ONE) for size in sizes)
+    return op("Unsqueeze", rows, int64s(1)), columns
 
 
 @mends("TopKV2")

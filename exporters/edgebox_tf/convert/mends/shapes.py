@@ -2,7 +2,8 @@
 
 from typing import Any
 
-from edgebox_tf.convert.mends.op import Op, int64s, mends
+from edgebox_tf.convert.mends.op import Op, mends
+from edgebox_tf.passes.rewrite import int64s
 
 _REDUCTIONS = ("All", "Any", "Max", "Mean", "Min", "Prod", "Sum")
 
