@@ -33,7 +33,7 @@ def align(truth: Dataset, detections: Dataset) -> tuple[Dataset, Dataset]:
         image_ids=truth.image_ids,
         file_names=truth.file_names,
         image_sizes=truth.image_sizes,
-        images=match_images(truth, detections)[detections.images],
+        images=match_images(truth, detections).take(detections.images),
     )
     class_map = match_classes(truth, detections)
     used = np.bincount(detections.classes, minlength=len(class_map)) > 0
@@ -42,7 +42,7 @@ def align(truth: Dataset, detections: Dataset) -> tuple[Dataset, Dataset]:
         original,
         class_ids=truth.class_ids,
         class_names=truth.class_names,
-        classes=class_map[detections.classes],
+        classes=class_map.take(detections.classes),
     )
     if (class_map[used] < 0).any():
         matched = matched.select(matched.classes >= 0)

@@ -91,7 +91,7 @@ def _integer_table(values: NDArray[np.float64]) -> Table | None:
     index[ids] = 1
     distinct = np.flatnonzero(index)
     index[distinct] = np.arange(len(distinct))
-    return tuple(map(str, (distinct + low).tolist())), index[ids]
+    return tuple(map(str, (distinct + low).tolist())), index.take(ids)
 
 
 def _any_columns(batches: Iterable[list[_Result]]) -> Columns:

@@ -17,7 +17,7 @@ _STRAY = re.compile(
     r"((\w+_)?classes|names|labels|readme(\..*)?|licen[cs]e|train|val|valid|test)\.txt", re.IGNORECASE
 )
 _PUNCTUATION = re.compile(r'[,;"]')
-_TWO_NUMBERS = re.compile(r"\d\s+[-+]?\d")
+_TWO_NUMBERS = re.compile(r",\d+\s+[-+]?\d")
 _TOTAL = re.compile(r"(grand )?(totals?|sum):?", re.IGNORECASE)
 
 
@@ -93,8 +93,9 @@ def _split(path: Path) -> list[Row]:
         for number, line in lines:
             if fields := _split_punctuated(line):
                 rows.append((number, fields))
-        decimal_comma = any(has_decimal_comma(fields) for _, fields in rows)
-        for number, fields in rows:  # noqa: B007 - the error names it.
+        commas = [field for _, fields in rows for field in fields if "," in field]
+        decimal_comma = has_decimal_comma(commas)
+        for number, fields in rows if commas else ():  # noqa: B007 - the error names it.
             fields[:] = [plain(field, decimal_comma) for field in fields]
     except (csv.Error, ValueError) as error:
         raise EdgeboxError(f"{place(path, number)}: {error}") from error
@@ -108,9 +109,8 @@ def _split_punctuated(line: str) -> list[str]:
         return []
     delimiter = next((mark for mark in ";\t" if line.count(mark) >= 4), None)
     if delimiter is None:
-        # In `cat 0,9 1,5 2,5 3,5 4,5` the commas are decimal, and the cells between them show it.
-        cells = line.split(",")
-        by_commas = len(cells) >= 5 and not any(map(_TWO_NUMBERS.search, cells[-4:]))
+        # In `cat 0,9 1,5 2,5 3,5 4,5` the commas are decimal, and two numbers between them show it.
+        by_commas = line.count(",") >= 4 and not _TWO_NUMBERS.search(line)
         delimiter = "," if by_commas or not line.strip(", ") else " "
     fields = [field.strip() for field in next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))]
     while fields and not fields[-1]:

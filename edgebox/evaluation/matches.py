@@ -121,7 +121,7 @@ def _parts(truth: Dataset, detections: Dataset) -> list[tuple[Side, Side, int]]:
     places = np.argsort(id_order(truth.image_ids))
     sides = []
     for dataset in (truth, detections):
-        groups, rows = sorting.sort(dataset.classes * np.int64(images) + places[dataset.images])
+        groups, rows = sorting.sort(dataset.classes * np.int64(images) + places.take(dataset.images))
         sides.append((dataset, rows, groups, np.searchsorted(groups, np.arange(classes + 1) * images)))
     parts = []
     for batch in sorting.batches(np.diff(sides[0][3] + sides[1][3]), _BOXES_PER_PART) or [slice(0, 0)]:
