@@ -69,7 +69,7 @@ def test_a_profile_that_does_not_fit_on_the_disk_is_named(cli):
     resource = pytest.importorskip("resource")
     flags = ["--operators", "--seconds", "0.01"]
     done = cli(
-        "bench", "iou", *flags, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (500, 500))
+        "bench", "iou", *flags, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (9000, 9000))
     )
     assert done.returncode == 2
     assert done.stderr.startswith("error: the profile was cut short")
