@@ -202,6 +202,16 @@ def test_an_unsupported_op_is_named_with_its_line_and_leaves_no_file(path):
     assert not path.parent.exists()
 
 
+def test_an_op_that_tensorflow_splits_up_is_named_once(path):
+    def choose(x):
+        return tf.switch_case(tf.cast(x[0, 0], tf.int32), [lambda: x + 1, lambda: -x])
+
+    with pytest.raises(
+        CheckFailed, match=f"^[^\n]*Case at .*{line_of(choose, 'switch_case')} has no [^\n]*$"
+    ):
+        export(choose, X, path)
+
+
 def test_a_missing_kernel_is_named_with_its_line(path):
     def angle(x):
         return tf.atan(x)

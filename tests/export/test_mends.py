@@ -112,6 +112,7 @@ OTHERS = {
     "segment mean": lambda x, y, i: tf.math.unsorted_segment_mean(x, i, 3),
     "in_top_k": lambda x, y, i: tf.math.in_top_k(i, 1 / x, 2),
     "set_diag": lambda x, y, i: tf.linalg.set_diag(tf.matmul(x, y, transpose_b=True), x[:, 0]),
+    "diag": lambda x, y, i: (tf.linalg.diag(x), tf.linalg.diag(x, k=-2), tf.eye(tf.shape(x)[0])),
     "shape_n": lambda x, y, i: tf.concat(tf.shape_n([x, y[0]]), 0),
     "argmax of booleans": lambda x, y, i: tf.argmax(x > 0, 1),
     "relu of int64": lambda x, y, i: tf.nn.relu(tf.cast(i, tf.int64)),

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
+from pathlib import PurePosixPath
 from typing import Any
 
 import onnx
@@ -53,7 +54,9 @@ class Frozen:
 
     def describe(self, op_name: str) -> str:
         """The op's type, and the line of the user's that made it."""
-        return str(self.origins.get(op_name, op_name))
+        # An op that TensorFlow split up leaves pieces named below its own name.
+        owners = (str(name) for name in (op_name, *PurePosixPath(op_name).parents))
+        return str(next((self.origins[name] for name in owners if name in self.origins), op_name))
 
 
 @muted()

@@ -86,6 +86,20 @@ def set_diagonal(op: Op, matrices: str, diagonal: str, offset: str) -> Any:
     return select(op, op("Equal", rows, columns), spread, matrices)
 
 
+@mends("MatrixDiagV3")
+def diagonal_matrix(op: Op, diagonal: str, offset: str, rows: str, columns: str, padding: str) -> Any:
+    """tf2onnx drops a batch axis of size 1, and fails on `tf.eye(0)`."""
+    k = op.value(offset)
+    if k is None or k.ndim or any(op.value(size) != -1 for size in (rows, columns)):
+        raise ValueError("only a square matrix with one diagonal can be made")
+    length = op("Gather", op("Shape", diagonal), np.array(-1, np.int64))
+    columns = op("Range", _ZERO, op("Add", length, np.array(abs(k), np.int64)), _ONE)
+    rows = op("Unsqueeze", columns, int64s(1))
+    # Off the diagonal any index will do, so long as it exists.
+    spread = op("Gather", diagonal, op("Min", rows, columns, op("Sub", length, _ONE)), axis=-1)
+    return select(op, op("Equal", op("Sub", columns, rows), k.astype(np.int64)), spread, padding)
+
+
 @mends("MatrixBandPart")
 def band_part(op: Op, matrices: str, lower: str, upper: str) -> Any:
     """tf2onnx multiplies by a mask, so NaN and infinity leak from outside the band."""
