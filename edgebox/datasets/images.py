@@ -105,10 +105,26 @@ def image_size(path: StrPath) -> tuple[int, int]:
     return (width, height) if orientation in _TURNS and _TURNS[orientation][0] else (height, width)
 
 
+def _decode(path: Path, content: bytes) -> NDArray[np.generic] | None:
+    import cv2
+    import simplejpeg
+
+    if content.startswith(_JPEG_START):
+        try:  # OpenCV only prints libjpeg's complaints, and fills in what is missing.
+            pixels: NDArray[np.uint8] = simplejpeg.decode_jpeg(content, "BGR")
+            return pixels
+        except ValueError as error:  # Cameras also cause harmless ones, such as "extraneous bytes".
+            if any(damage in str(error) for damage in ("premature end", "bad Huffman", "instead of RST")):
+                return None
+    try:
+        flags = cv2.IMREAD_COLOR | cv2.IMREAD_IGNORE_ORIENTATION
+        return cv2.imdecode(np.frombuffer(content, np.uint8), flags)
+    except cv2.error as error:
+        raise EdgeboxError(f"cannot decode the image {path}: {error.err}") from error
+
+
 def read_image(path: StrPath) -> NDArray[np.uint8]:
     """The image as displayed: uint8 [height, width, 3] in BGR order, whatever its channels. Thread-safe."""
-    import cv2
-
     path = Path(path)
     content = read_bytes(path, limits.IMAGE_BYTES)
     file = io.BytesIO(content)
@@ -116,12 +132,7 @@ def read_image(path: StrPath) -> NDArray[np.uint8]:
     # Some JPEG decoders would fill an image that lacks its end marker with grey.
     if content.startswith(_JPEG_START) and content.rfind(_JPEG_END, file.tell()) < 0:
         raise EdgeboxError(f"the image {path} is truncated or corrupt")
-    try:
-        pixels = cv2.imdecode(
-            np.frombuffer(content, np.uint8), cv2.IMREAD_COLOR | cv2.IMREAD_IGNORE_ORIENTATION
-        )
-    except cv2.error as error:
-        raise EdgeboxError(f"cannot decode the image {path}: {error.err}") from error
+    pixels = _decode(path, content)
     if pixels is None or pixels.shape[:2] != (height, width):
         raise EdgeboxError(f"the image {path} is truncated or corrupt")
     if orientation in _TURNS:

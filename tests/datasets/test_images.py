@@ -121,6 +121,12 @@ def test_the_command_prints_its_error_alone(tmp_path, content):
     assert run.stderr.startswith("error: the image")
 
 
+def test_a_jpeg_that_lost_its_middle_is_named(tmp_path):
+    content = encode(PIXELS, ".jpg")
+    with pytest.raises(EdgeboxError, match="corrupt"):
+        datasets.read_image(saved(tmp_path, content[:800] + content[-200:]))
+
+
 def test_a_download_that_left_zeros_is_named(tmp_path):
     with pytest.raises(EdgeboxError, match="truncated"):
         datasets.read_image(saved(tmp_path, encode(PIXELS, ".jpg")[:-500] + bytes(5000)))
