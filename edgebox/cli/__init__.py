@@ -5,7 +5,6 @@ import io
 import os
 import sys
 import warnings
-from pathlib import Path
 from typing import NoReturn
 
 import typer
@@ -23,10 +22,8 @@ def build_app() -> typer.Typer:
         pretty_exceptions_enable=False,
         rich_markup_mode=None,
     )
-    app.callback()(lambda: None)
     for name in _COMMANDS:
-        if Path(__file__).with_name(f"{name}.py").exists():
-            app.command(name)(importlib.import_module(f"edgebox.cli.{name}").command)
+        app.command(name)(importlib.import_module(f"edgebox.cli.{name}").command)
     return app
 
 
