@@ -204,3 +204,33 @@ def test_bad_input_is_named(side, bad, message):
     arguments = dict(zip(("predictions", "labels", "counts"), random_batch(0, [2], boxes=1), strict=True))
     with pytest.raises(EdgeboxError, match=message):
         side.yolo_loss(**arguments | SMALL | bad)
+
+
+def test_the_image_size_and_weights_may_be_tensors(tf, edgebox_tf):
+    batch, weight = random_batch(0, [3], boxes=1, image_size=(48, 64)), tf.Variable(0.0)
+
+    @tf.function
+    def traced(size):
+        sizes = size, (size[0], 64)
+        return [
+            edgebox_tf.yolo_loss(*batch, image_size=s, boxes_per_cell=1, coord_weight=weight) for s in sizes
+        ]
+
+    for value in (1, 3):
+        weight.assign(value)
+        expected = oracle.loss(*batch, (48, 64), 1, weights=(value, 0.5))
+        assert_allclose(traced(tf.constant([48, 64])), [expected] * 2, rtol=1e-5)
+
+
+def test_sums_over_a_large_grid_keep_their_digits():
+    images, cells, score = 8, 80 * 80, float(np.float32(0.1))
+    feeds = {
+        "predictions": np.full((images, 80, 80, 85), score, np.float32),
+        "labels": [[[32, 32, 64, 64, 0]]] * images,
+        "counts": [1] * images,
+    }
+    bare = edgebox.Session("yolo_loss").run(
+        feeds | {"image_size": [64, 64], "boxes_per_cell": [0], "weights": [5, 1]}
+    )
+    expected = [cells * (79 * score**2 + (1 - score) ** 2), (cells - 1) * score**2]
+    assert_allclose([bare["classes"], bare["noobject"]], expected, rtol=2e-5)

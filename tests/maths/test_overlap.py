@@ -165,3 +165,8 @@ def test_shapes(side, a, b, pairwise, shape):
 def test_bad_input_is_named(side, a, b, options, message):
     with pytest.raises(EdgeboxError, match=message):
         compute(side, "iou", np.ones(a), np.ones(b), **options)
+
+
+def test_ragged_boxes_are_named(side):
+    with pytest.raises(EdgeboxError, match="b is not an array of numbers"):
+        compute(side, "iou", [0, 0, 1, 1], [[0, 0, 1, 1], [0, 0]])

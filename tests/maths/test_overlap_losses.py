@@ -65,3 +65,12 @@ def test_traces_with_unknown_shapes(tf, edgebox_tf):
         lambda a, b: edgebox_tf.giou_loss(a, b, box_format="xyxy"), input_signature=[tf.TensorSpec(None)] * 2
     )
     assert_allclose(traced(np.float32([[[0, 0, 2, 2]]]), np.float32([0, 0, 2, 1])), [[0.5]])
+
+
+def test_an_unknown_last_axis_must_turn_out_to_be_four(tf, edgebox_tf):
+    traced = tf.function(
+        lambda a: edgebox_tf.iou(a, a, box_format="xywh"), input_signature=[tf.TensorSpec([None, None])]
+    )
+    assert_allclose(traced(np.ones((2, 4), np.float32)), [1, 1])
+    with pytest.raises(tf.errors.InvalidArgumentError):
+        traced(np.ones((2, 8), np.float32))

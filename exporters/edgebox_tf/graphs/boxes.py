@@ -29,13 +29,19 @@ def as_float32(value: Any) -> tf.Tensor:
 
 
 def as_boxes(argument: str, value: Any, *, min_rank: int = 1) -> tf.Tensor:
-    boxes = as_float32(value)
+    try:
+        boxes = as_float32(value)
+    except (TypeError, ValueError) as error:
+        raise EdgeboxError(f"{argument} is not an array of numbers: {error}") from error
     if boxes.shape == [0]:
         return tf.reshape(boxes, [0, 4])
     rank = boxes.shape.rank
     if rank is not None and (rank < min_rank or boxes.shape[-1] not in (4, None)):
         expected = "[..., 4]" if min_rank == 1 else "[..., N, 4]"
         raise EdgeboxError(f"{argument} has shape {boxes.shape}; expected {expected}")
+    if rank is None or boxes.shape[-1] is None:
+        # Fails as it runs, in an exported model too, unless the last axis turns out to be 4.
+        return tf.reshape(boxes, tf.concat([tf.shape(boxes)[:-1], [4]], 0))
     return boxes
 
 

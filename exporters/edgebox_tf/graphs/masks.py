@@ -10,7 +10,14 @@ import tensorflow as tf
 
 from edgebox.ops.arguments import GridSize, ImageSize, check_grid, check_image_size
 from edgebox.ops.results import YoloMasks
-from edgebox_tf.graphs.boxes import as_boxes, non_negative
+from edgebox_tf.graphs.boxes import as_boxes, as_float32, non_negative
+
+
+def as_image_size(image_size: Any) -> tf.Tensor:
+    """float32 (height, width). Tensors, which may have no value yet, are taken as they come."""
+    if any(map(tf.is_tensor, tf.nest.flatten(image_size))):
+        return tf.broadcast_to(as_float32(tf.nest.map_structure(as_float32, image_size)), [2])
+    return tf.constant(check_image_size(image_size))
 
 
 def count_up(length: tf.Tensor) -> tf.Tensor:
@@ -84,6 +91,6 @@ def yolo_masks(boxes: Any, *, image_size: ImageSize, grid: GridSize) -> YoloMask
     """
     boxes = as_boxes("boxes", boxes)
     cells = check_grid(grid)
-    masks = grid_masks(tf.reshape(boxes, [-1, 4]), Grid(tf.constant(check_image_size(image_size)), *cells))
+    masks = grid_masks(tf.reshape(boxes, [-1, 4]), Grid(as_image_size(image_size), *cells))
     shape = tf.concat([tf.shape(boxes)[:-1], cells], 0)
     return YoloMasks(*(tf.reshape(mask, shape) for mask in masks))

@@ -11,7 +11,6 @@ import tensorflow as tf
 
 from edgebox.ops.arguments import (
     ImageSize,
-    check_image_size,
     check_loss_shapes,
     check_prediction_cells,
     check_weights,
@@ -19,7 +18,7 @@ from edgebox.ops.arguments import (
 from edgebox.ops.results import YoloLoss
 from edgebox.ops.variants import BoxLoss, ClassMask, Convention, check_loss_options
 from edgebox_tf.graphs.boxes import Span, as_float32, non_negative, span_between_centres
-from edgebox_tf.graphs.masks import Grid, Stripes, count_up
+from edgebox_tf.graphs.masks import Grid, Stripes, as_image_size, count_up
 from edgebox_tf.graphs.overlap import FORMULAS
 
 
@@ -40,7 +39,7 @@ class _Sizes(NamedTuple):
 class _Objects(NamedTuple):
     """The labels in pixels, with the padding made points of no class."""
 
-    real: tf.Tensor  # 1 for a label, 0 for padding.
+    real: tf.Tensor  # False for padding.
     centre: tf.Tensor
     size: tf.Tensor
     category: tf.Tensor
@@ -67,7 +66,7 @@ def _read_objects(labels: tf.Tensor, counts: tf.Tensor, sizes: _Sizes) -> _Objec
     columns = tf.reshape(tf.transpose(labels, [2, 0, 1]), [5, -1, sizes.labels])
     # Selected, not multiplied: padding may hold NaN.
     columns = tf.where(real, columns, tf.reshape([0.0, 0.0, 0.0, 0.0, -1.0], [5, 1, 1]))
-    return _Objects(tf.cast(real, tf.float32), *tf.split(columns, [2, 2, 1]))
+    return _Objects(real, *tf.split(columns, [2, 2, 1]))
 
 
 def _split_channels(planar: tf.Tensor, axis: int, sizes: _Sizes) -> list[tf.Tensor]:
@@ -115,8 +114,8 @@ def _compare_boxes(
     return iou, tf.square(miss) + tf.square(_root(predicted_size) - _root(size))
 
 
-def _responsible(iou: tf.Tensor, convention: Convention) -> tf.Tensor:
-    best = tf.cast(tf.equal(iou, tf.reduce_max(iou, 0, keepdims=True)), tf.float32)
+def _responsible(iou: tf.Tensor, real: tf.Tensor, convention: Convention) -> tf.Tensor:
+    best = tf.cast(tf.equal(iou, tf.reduce_max(iou, 0, keepdims=True)) & real, tf.float32)
     if convention == "tensorflow-yolo":
         return best
     # The first of them. ArgMax would do, but older runtimes cannot place it on CUDA.
@@ -137,6 +136,11 @@ def _claims(responsible: tf.Tensor, response: Stripes, sizes: _Sizes) -> tf.Tens
     return _count_objects(in_rows, response.columns)
 
 
+def _grid_sum(values: tf.Tensor) -> tf.Tensor:
+    """In two steps: ONNX Runtime adds one value at a time, which loses digits over millions of them."""
+    return tf.reduce_sum(tf.reduce_sum(values, -1))
+
+
 def _class_error(scores: tf.Tensor, one_hot: tf.Tensor, stripes: Stripes, sizes: _Sizes) -> tf.Tensor:
     """Σ (score - one-hot)² over each object's cells, for scores `[N, C, cells]`.
 
@@ -144,7 +148,7 @@ def _class_error(scores: tf.Tensor, one_hot: tf.Tensor, stripes: Stripes, sizes:
     """
     want_one = _count_objects(one_hot, tf.reshape(stripes.mask(), [sizes.cells, -1, sizes.labels]))
     want_zero = tf.reduce_sum(want_one, 1, keepdims=True) - want_one
-    return tf.reduce_sum(want_zero * tf.square(scores) + want_one * tf.square(scores - 1.0))
+    return _grid_sum(want_zero * tf.square(scores) + want_one * tf.square(scores - 1.0))
 
 
 def _image_count(one_hot: tf.Tensor, counts: tf.Tensor) -> tf.Tensor:
@@ -180,7 +184,7 @@ def loss_terms(
     response = grid.only(cell)
     predictors = _gather_predictors(by_cell, cell, grid, sizes)
     iou, box_error = _compare_boxes(predictors, objects, cell, grid, box_loss)
-    responsible = _responsible(iou, convention) * objects.real
+    responsible = _responsible(iou, objects.real, convention)
     claims = _claims(responsible, response, sizes)
     one_hot = tf.cast(tf.equal(count_up(sizes.classes), objects.category), tf.float32)
     class_cells = grid.covered(objects.centre, objects.size) if class_mask == "object" else response
@@ -196,9 +200,14 @@ def loss_terms(
     weights /= divisor
     coord = tf.reduce_sum(responsible * box_error) * tf.gather(weights, 0)
     confidence = tf.reduce_sum(responsible * tf.square(predictors.confidence - iou)) / divisor
-    noobject = tf.reduce_sum(background * tf.square(confidences)) * tf.gather(weights, 1)
+    noobject = _grid_sum(background * tf.square(confidences)) * tf.gather(weights, 1)
     classes = _class_error(scores, one_hot, class_cells, sizes) / divisor
     return YoloLoss(coord, confidence, noobject, classes, coord + confidence + noobject + classes)
+
+
+def _as_weights(*weights: Any) -> tf.Tensor:
+    check_weights(*(0 if tf.is_tensor(weight) else weight for weight in weights))
+    return tf.stack([as_float32(weight) for weight in weights])
 
 
 def yolo_loss(
@@ -216,6 +225,7 @@ def yolo_loss(
 ) -> YoloLoss:
     """The YOLO loss on tensors. The arguments are those of `edgebox.yolo_loss`.
 
+    `image_size` and the weights may be tensors or variables.
     A class out of range, or a count that is negative or above M, makes every term NaN.
     """
     check_loss_options(convention, class_mask, box_loss)
@@ -230,9 +240,9 @@ def yolo_loss(
         predictions,
         labels,
         counts,
-        tf.constant(check_image_size(image_size)),
+        as_image_size(image_size),
         tf.constant(boxes_per_cell, tf.int64),
-        tf.constant(check_weights(coord_weight, noobject_weight)),
+        _as_weights(coord_weight, noobject_weight),
         convention=convention,
         class_mask=class_mask,
         box_loss=box_loss,
