@@ -28,8 +28,12 @@ class _Sizes(NamedTuple):
     labels: tf.Tensor
     rows: tf.Tensor
     columns: tf.Tensor
-    classes: tf.Tensor
+    channels: tf.Tensor
     predictors: tf.Tensor
+
+    @property
+    def classes(self) -> tf.Tensor:
+        return self.channels - 5 * self.predictors
 
     @property
     def cells(self) -> tf.Tensor:
@@ -57,7 +61,7 @@ def _read_sizes(predictions: tf.Tensor, labels: tf.Tensor, boxes_per_cell: tf.Te
     # ONNX Runtime folds a shape away only if all of it is fixed, so read these without the batch axis.
     rows, columns, channels = tf.unstack(tf.shape(tf.reduce_sum(predictions[:1], 0), tf.int64), 3)
     label_rows = tf.gather(tf.shape(labels, tf.int64), 1)
-    return _Sizes(label_rows, rows, columns, channels - 5 * boxes_per_cell, boxes_per_cell)
+    return _Sizes(label_rows, rows, columns, channels, boxes_per_cell)
 
 
 def _read_objects(labels: tf.Tensor, counts: tf.Tensor, sizes: _Sizes) -> _Objects:
@@ -80,9 +84,10 @@ def _gather_predictors(by_cell: tf.Tensor, cell: tf.Tensor, grid: Grid, sizes: _
     index = tf.squeeze(row * tf.split(grid.cells, 2)[0] + column, 0)
     # A NaN centre casts to a negative index; its terms are NaN whichever cell it reads.
     picked = tf.gather(by_cell, tf.maximum(tf.cast(index, tf.int64), 0), batch_dims=1)
-    _, confidence, boxes = _split_channels(tf.transpose(picked, [2, 0, 1]), 0, sizes)
-    centre, size = tf.split(tf.reshape(boxes, [sizes.predictors, 4, -1, sizes.labels]), 2, axis=1)
-    return _Predictors(tf.expand_dims(confidence, 1), centre, size)
+    _, confidences, boxes = _split_channels(tf.range(sizes.channels), 0, sizes)
+    channels = tf.reshape(confidences, [-1, 1]), *tf.split(tf.reshape(boxes, [-1, 4]), 2, axis=1)
+    planar = tf.transpose(picked, [2, 0, 1])
+    return _Predictors(*(tf.gather(planar, part) for part in channels))
 
 
 def _root(fraction: tf.Tensor) -> tf.Tensor:
@@ -177,7 +182,7 @@ def loss_terms(
     grid = Grid(image_size, sizes.rows, sizes.columns)
     counts = tf.reshape(tf.cast(counts, tf.float32), [-1, 1])
     objects = _read_objects(labels, counts, sizes)
-    by_cell = tf.reshape(predictions, [-1, sizes.cells, sizes.classes + 5 * sizes.predictors])
+    by_cell = tf.reshape(predictions, [-1, sizes.cells, sizes.channels])
     scores, confidences, _ = _split_channels(tf.transpose(by_cell, [0, 2, 1]), 1, sizes)
 
     cell = grid.cell_of(objects.centre)
