@@ -8,7 +8,7 @@ from typing import Any
 
 EDGEBOX = "edgebox"
 _BURST_S = 0.03  # Long enough for a contender's caches and threads to be as warm as in a user's loop.
-_SETTLE_S = 0.015  # Lets the previous contender's threads stop spinning.
+_SETTLE_S = 0.01
 _SLOW_S = 5.0  # A call this long is timed once, while it is checked.
 
 
@@ -35,8 +35,17 @@ def _timed(call: Callable[[], Any]) -> tuple[float, Any]:
     return time.perf_counter() - start, result
 
 
+def _settle() -> None:
+    """Wait, for up to a second, until the previous contender's threads have stopped spinning."""
+    for _ in range(100):
+        used = time.process_time()
+        time.sleep(_SETTLE_S)
+        if time.process_time() - used < _SETTLE_S / 10:
+            return
+
+
 def _burst(call: Callable[[], Any]) -> float:
-    time.sleep(_SETTLE_S)
+    _settle()
     samples: list[float] = []
     while sum(samples) < _BURST_S:
         samples.append(_timed(call)[0])

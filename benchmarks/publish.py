@@ -1,6 +1,7 @@
 """Results as the tables and the chart of docs/performance.md."""
 
 import io
+import math
 import os
 import platform
 import re
@@ -34,7 +35,7 @@ def _duration(seconds: float) -> str:
 
 
 def _standing(standing: Standing) -> str:
-    text = f"{standing.ratio:.2f}× {standing.peers}"
+    text = f"{math.floor(standing.ratio * 100) / 100:.2f}× {standing.peers}"  # Never rounded up to a target.
     return text if standing.met else f"**{text}, short of {standing.target:g}×**"
 
 
@@ -45,7 +46,11 @@ def table(results: Sequence[Result]) -> str:
     lines = [["job", "size", *names, "speed"], ["---", "---", *["--:"] * len(names), "---"]]
     for result in results:
         times = (_duration(result.seconds[name]) if name in result.seconds else "not run" for name in names)
-        verdicts = dict.fromkeys(map(_standing, result.standings))
+        shown: dict[str, Standing] = {}
+        for standing in result.standings:  # Of one peer's rising targets, the first that is missed.
+            if standing.peers not in shown or shown[standing.peers].met:
+                shown[standing.peers] = standing
+        verdicts = map(_standing, shown.values())
         lines.append([result.job, result.size, *times, "; ".join(verdicts)])
     return "\n".join(f"| {' | '.join(line)} |" for line in lines)
 
