@@ -6,11 +6,6 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 
 import msgspec
-from rich import box
-from rich.console import Console
-from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
-from rich.table import Table
-from rich.text import Text
 
 _PIPE_WIDTH = 400  # A pipe has no width; rich would assume 80 and fold rows that scripts grep.
 
@@ -34,6 +29,11 @@ def print_table(
     columns: Sequence[str], rows: Iterable[Sequence[str]], *, title: str = "", text_columns: int = 1
 ) -> None:
     """Print a table whose first `text_columns` are aligned left, and the figures after them right."""
+    from rich import box
+    from rich.console import Console
+    from rich.table import Table
+    from rich.text import Text
+
     table = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False)
     for index, name in enumerate(columns):
         table.add_column(
@@ -58,13 +58,13 @@ def print_json(result: object) -> None:
 @contextmanager
 def progress(label: str, total: int, *, done: int = 0) -> Iterator[Callable[[], None]]:
     """Show a bar on standard error when that is a terminal. Yields the call that counts one step."""
+    if not sys.stderr.isatty():
+        yield lambda: None
+        return
+    from rich.console import Console
+    from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
+
     columns = (TextColumn(label, markup=False), BarColumn(), MofNCompleteColumn(), TimeRemainingColumn())
-    with Progress(
-        *columns,
-        console=Console(stderr=True),
-        transient=True,
-        disable=not sys.stderr.isatty(),
-        refresh_per_second=4,
-    ) as bar:
+    with Progress(*columns, console=Console(stderr=True), transient=True, refresh_per_second=4) as bar:
         task = bar.add_task(label, total=total, completed=done)
         yield lambda: bar.advance(task)

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import onnx
-from google.protobuf.message import DecodeError  # type: ignore[import-untyped]
+from google.protobuf.message import DecodeError
 
 from edgebox.errors import EdgeboxError
 from edgebox.runtime.signature import TensorInfo, as_dims, numpy_dtype

@@ -21,7 +21,8 @@ class Layout(NamedTuple):
     size_function: Callable[[Any], Any] = lambda raw: raw
 
     def take(self, rows: NDArray[np.intp]) -> "Layout":
-        return self._make(part[rows] if getattr(part, "ndim", 0) == 2 else part for part in self)
+        parts: tuple[Any, ...] = self
+        return Layout(*(part[rows] if getattr(part, "ndim", 0) == 2 else part for part in parts))
 
     def decode(self, box_format: str) -> tuple[Any, Any]:
         """The first and the last two values of each box, in the input's pixels.
