@@ -103,6 +103,8 @@ def _start_tensorflow() -> None:
         require("tf2onnx")
     except ImportError as error:
         raise EdgeboxError(f"cannot export: {error}") from error
+    except Exception as error:  # Beside the wrong NumPy or protobuf, TensorFlow fails in many ways.
+        raise EdgeboxError(f"TensorFlow does not load ({error}); install the export extra again") from error
 
 
 def _jobs(

@@ -29,7 +29,9 @@ def read_yaml(path: Path) -> dict[str, object]:
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
         raise EdgeboxError(f"{place(path, line)}: not valid YAML: {error.problem}") from error
-    except (yaml.YAMLError, OverflowError, UnicodeError) as error:
+    except EdgeboxError:
+        raise
+    except (yaml.YAMLError, OverflowError, ValueError) as error:  # The last two: an escape past Unicode.
         raise EdgeboxError(f"{path} is not valid YAML: {str(error).splitlines()[0]}") from error
     if not isinstance(document, dict):
         raise EdgeboxError(f"{path}: expected YAML with keys such as `names` and `val`")

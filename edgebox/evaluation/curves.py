@@ -59,7 +59,7 @@ class Curves:
         lanes = np.arange(ranges * thresholds)
         class_pairs = np.searchsorted(ranking.detection, ranking.class_starts[:-1])
         firsts = (lanes[:, None] * pairs + class_pairs).ravel()
-        self._bounds = np.append(np.searchsorted(hits, firsts), len(hits))
+        self._bounds = np.append(np.searchsorted(hits, firsts), [len(hits)])
         self._sizes = np.diff(self._bounds)
         self._first_hits = self._bounds[:-1][self._sizes > 0]
         self._curve = np.repeat(np.arange(len(firsts)), self._sizes)

@@ -78,7 +78,7 @@ def batches(
         pairs = np.array([keys >> 32, keys & 0xFFFFFFFF], np.int32)
         groups = truth_groups[truths]
         starts = sorting.run_starts(groups)[int(groups[0] == last) : -1]
-        cuts = starts[sorting.run_starts(np.append(0, (count + starts) // _PAIRS_PER_BATCH))[1:-1] - 1]
+        cuts = starts[sorting.run_starts(np.append([0], (count + starts) // _PAIRS_PER_BATCH))[1:-1] - 1]
         *ends, rest = np.split(pairs, cuts, axis=1)
         for end in ends:
             yield _pieces(np.hstack([*waiting, end]), truth_groups, places)

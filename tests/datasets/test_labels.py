@@ -174,6 +174,7 @@ def test_data_yaml(tmp_path, entries):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
+        (r'names: ["\U00110000"]', "is not valid YAML"),
         ("names: !!python/object/apply:os.mkdir [made]", "line 1: YAML tags"),
         ("names: " + "[" * 5000, "nested deeper"),
         (

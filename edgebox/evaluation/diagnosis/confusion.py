@@ -33,7 +33,7 @@ def confuse(matches: Matches, outcomes: Outcomes) -> Confusion:
     second = Matches(one_class(truths), one_class(false), protocol).outcomes()
 
     background = len(truth.class_ids)
-    taken_for = np.append(truths.classes, background)[np.where(second.hit, second.truth, -1)]
+    taken_for = np.append(truths.classes, [background])[np.where(second.hit, second.truth, -1)]
     misses = truths.classes[~second.found]
     actual = np.concatenate([truth.classes[hits], taken_for, misses])
     detected = np.concatenate([truth.classes[hits], false.classes, np.full(len(misses), background)])
