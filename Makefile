@@ -27,9 +27,9 @@ test-oldest:
 	.venv-oldest/bin/pip install -q -e . --group test "onnxruntime==1.20.*"
 	.venv-oldest/bin/pytest -n auto --maxprocesses 4 -m "not slow and not gpu"
 
-# Needs an NVIDIA GPU. To use a runtime that you already have, run `pytest -m gpu` beside it.
+# With no NVIDIA GPU the tests skip, and doctor says why. Beside a runtime of your own, run `pytest -m gpu`.
 test-gpu: .venv-gpu/ready
-	.venv-gpu/bin/edgebox doctor --provider cuda
+	.venv-gpu/bin/edgebox doctor
 	.venv-gpu/bin/pytest -m gpu
 
 lint: $(READY)
