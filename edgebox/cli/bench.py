@@ -9,7 +9,7 @@ import typer
 
 from edgebox import files, shipped
 from edgebox.cli import provider_options as flags
-from edgebox.cli.options import Json, Models, Providers, Report
+from edgebox.cli.options import Json, Models, Report, with_groups
 from edgebox.errors import EdgeboxError
 
 _BUDGET_S = 10.0  # By default, many models share this, and one gets a second.
@@ -71,9 +71,11 @@ def _parse_threads(texts: Sequence[str]) -> list[int | None]:
     return list(dict.fromkeys(map(int, counts))) or [None]
 
 
+@with_groups
 def command(
+    *,
     models: Models = None,
-    providers: Providers = None,
+    session_flags: flags.SessionFlags,
     shapes: Shapes = None,
     inputs: Inputs = None,
     threads: Threads = None,
@@ -84,11 +86,6 @@ def command(
     tolerance: Tolerance = 0.1,
     fix_shapes: FixShapes = False,
     cuda_graph: CudaGraph = False,
-    allow_fallback: flags.AllowFallback = False,
-    provider_options: flags.ProviderOptions = None,
-    fp16: flags.Fp16 = False,
-    tf32: flags.Tf32 = False,
-    ranges: flags.Ranges = None,
     report: Report = None,
     json: Json = False,
 ) -> None:
@@ -98,14 +95,7 @@ def command(
     from edgebox.report.bench import encoder_for, print_benchmark, without_samples
     from edgebox.verify import read_arrays
 
-    settings = flags.session_settings(
-        providers,
-        provider_options=provider_options,
-        allow_fallback=allow_fallback,
-        fp16=fp16,
-        tf32=tf32,
-        ranges=ranges,
-    )
+    settings = session_flags.settings(threads=None)
     if cuda_graph and "cuda" not in settings:
         raise EdgeboxError("--cuda-graph needs --provider cuda")
     if seconds is not None and not 0 < seconds <= 3600:

@@ -8,7 +8,7 @@ import typer
 
 from edgebox import shipped
 from edgebox.cli import provider_options as flags
-from edgebox.cli.options import Json, Models, Providers, Report
+from edgebox.cli.options import Json, Models, Report, with_groups
 from edgebox.errors import EdgeboxError
 
 if TYPE_CHECKING:
@@ -22,16 +22,13 @@ BuildOnly = Annotated[
 ]
 
 
+@with_groups
 def command(
+    *,
     models: Models = None,
-    providers: Providers = None,
-    build_only: BuildOnly = False,
-    allow_fallback: flags.AllowFallback = False,
-    provider_options: flags.ProviderOptions = None,
-    fp16: flags.Fp16 = False,
-    tf32: flags.Tf32 = False,
+    session_flags: flags.SessionFlags,
     threads: flags.Threads = None,
-    ranges: flags.Ranges = None,
+    build_only: BuildOnly = False,
     report: Report = None,
     json: Json = False,
 ) -> None:
@@ -43,21 +40,15 @@ def command(
 
     checks: list[Callable[[str], Result]]
     if build_only:
-        if set(map(short_name, providers or [])) != {"tensorrt"}:
+        if set(map(short_name, session_flags.providers or [])) != {"tensorrt"}:
             raise EdgeboxError("--build-only needs --provider tensorrt, and no other provider")
-        if allow_fallback or provider_options or fp16 or tf32 or threads:
+        if threads or session_flags != flags.SessionFlags(
+            providers=session_flags.providers, ranges=session_flags.ranges
+        ):
             raise EdgeboxError("--build-only runs no session: of the session flags it takes only --range")
-        checks = [partial(verify_build, ranges=flags.parse_ranges(ranges))]
+        checks = [partial(verify_build, ranges=flags.parse_ranges(session_flags.ranges))]
     else:
-        settings = flags.session_settings(
-            providers,
-            provider_options=provider_options,
-            allow_fallback=allow_fallback,
-            fp16=fp16,
-            tf32=tf32,
-            threads=threads,
-            ranges=ranges,
-        )
+        settings = session_flags.settings(threads)
         checks = [partial(verify, provider=name, **each) for name, each in settings.items()]
     models = models or shipped.names()
     if not models:
