@@ -1,4 +1,4 @@
-"""Writing files so that an interruption or a full disk never leaves half of one."""
+"""Where edgebox keeps files, and writing them so that an interruption never leaves half of one."""
 
 import os
 from collections.abc import Iterator
@@ -37,3 +37,7 @@ def atomic_write(path: StrPath) -> Iterator[BinaryIO]:
 def write_bytes(path: StrPath, content: bytes) -> None:
     with atomic_write(path) as file:
         file.write(content)
+
+
+def cache_folder(kind: str) -> Path:
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "edgebox" / kind

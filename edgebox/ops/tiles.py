@@ -8,6 +8,8 @@ from contextlib import suppress
 from functools import cache
 from typing import TypeVar
 
+from edgebox.runtime.machine import usable_cores
+
 _Tile = TypeVar("_Tile")
 
 # The Python between two tiles holds the interpreter lock, so more threads than this only queue for it.
@@ -16,8 +18,7 @@ _MAX_THREADS = 8
 
 @cache
 def thread_count() -> int:
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    return min(cores, _MAX_THREADS)
+    return min(usable_cores(), _MAX_THREADS)
 
 
 @cache

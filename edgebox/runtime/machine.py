@@ -30,6 +30,10 @@ class Machine:
         return f"{hardware}; {self.system}; Python {self.python}; ONNX Runtime {self.onnxruntime}"
 
 
+def usable_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
 def _cpu() -> str:
     listing = Path("/proc/cpuinfo")
     # A Raspberry Pi names its board as `Model`.
@@ -50,7 +54,7 @@ def _gpus() -> tuple[str, ...]:
 def this_machine() -> Machine:
     return Machine(
         cpu=_cpu(),
-        cores=len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1,
+        cores=usable_cores(),
         gpus=_gpus(),
         system=f"{platform.system()} {platform.machine()}",
         python=platform.python_version(),

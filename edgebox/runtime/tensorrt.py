@@ -9,6 +9,7 @@ from pathlib import Path
 import onnx
 
 from edgebox.errors import CheckFailed, EdgeboxError
+from edgebox.files import cache_folder
 from edgebox.runtime import graph, nvidia
 from edgebox.runtime.binding import VERSION
 from edgebox.runtime.digest import model_digest
@@ -85,8 +86,7 @@ def provider_options(
     if ranges:
         options |= _profile_options(shape_profile(inputs, ranges))
     options |= loader.provider_options
-    cache_home = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
-    root = Path(options.pop(CACHE_OPTION, cache_home / "edgebox" / "engines"))
+    root = Path(options.pop(CACHE_OPTION, cache_folder("engines")))
     # ONNX Runtime's own key ignores weights and attributes, so each distinct engine gets a folder.
     platform = _platform(int(options.get("device_id", 0)))
     identity = [model_digest(loader.source), dict(loader.shapes), options, tf32, platform]

@@ -18,7 +18,7 @@ from edgebox.evaluation.detector.detector import Detector, ImageResult
 from edgebox.evaluation.detector.pipeline import detect_files
 from edgebox.evaluation.detector.recipe import Recipe
 from edgebox.evaluation.detector.records import Record
-from edgebox.files import write_bytes
+from edgebox.files import cache_folder, write_bytes
 
 _SAVE_EVERY_S = 2.0
 
@@ -49,8 +49,7 @@ class Journal:
 
     def __init__(self, detector: Detector, recipe: Recipe, paths: Sequence[Path]) -> None:
         self._detector, self._paths = detector, paths
-        cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
-        self._folder = cache / "edgebox" / "runs" / _key(detector, recipe, paths)
+        self._folder = cache_folder("runs") / _key(detector, recipe, paths)
         self._stamps = [_stamp(path) for path in paths]
         self._unsaved: list[tuple[int, ImageResult]] = []
         self._due = time.monotonic() + _SAVE_EVERY_S
