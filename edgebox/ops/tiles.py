@@ -8,7 +8,7 @@ from contextlib import suppress
 from functools import cache
 from typing import TypeVar
 
-from edgebox.runtime.machine import usable_cores
+from edgebox.runtime.cores import usable_cores
 
 _Tile = TypeVar("_Tile")
 

@@ -1,6 +1,5 @@
 """The hardware and versions that a measurement was made on."""
 
-import os
 import platform
 import re
 from dataclasses import dataclass
@@ -11,6 +10,7 @@ import numpy as np
 import edgebox
 from edgebox.runtime import nvidia
 from edgebox.runtime.binding import VERSION
+from edgebox.runtime.cores import usable_cores
 from edgebox.runtime.providers import ProviderUnavailable
 
 
@@ -28,10 +28,6 @@ class Machine:
     def __str__(self) -> str:
         hardware = "; ".join([f"{self.cpu}, {self.cores} core{'s' * (self.cores > 1)}", *self.gpus])
         return f"{hardware}; {self.system}; Python {self.python}; ONNX Runtime {self.onnxruntime}"
-
-
-def usable_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def _cpu() -> str:
